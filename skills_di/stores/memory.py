@@ -1,0 +1,156 @@
+"""The store that lasts as long as the process."""
+
+import json
+import os
+import threading
+import time
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from skills_di.records import Cursor, Lease, LogEntry, Page, Row, SessionInfo, ToolVersion
+from skills_di.stores.refusals import check_id, check_limit, in_use, lease_lost, not_yours
+
+
+@dataclass(slots=True)
+class _Session:
+    owner: str
+    epoch: str
+    rows: list[Row]
+    created: float
+    updated: float
+    token: str | None = None
+    expires: float = 0.0
+
+    @property
+    def leased(self) -> bool:
+        return self.token is not None and self.expires > time.monotonic()
+
+
+class MemoryStore:
+    """A `Store` in this process's memory. It keeps the very objects it is given, and the last `max_logs` entries."""
+
+    def __init__(self, *, max_logs: int = 10_000) -> None:
+        self._lock = threading.Lock()
+        self._sessions: dict[str, _Session] = {}  # The most recently changed comes last.
+        self._versions: dict[tuple[str, str], ToolVersion] = {}
+        self._logs: deque[LogEntry] = deque(maxlen=max_logs)
+
+    def read(self, session_id: str, owner: str, after: Cursor | None = None) -> Page | None:
+        with self._lock:
+            session = self._owned(session_id, owner)
+            if session is None:
+                return None
+            start = after.position if after is not None and after.epoch == session.epoch else 0
+            return Page(session.rows[start:], Cursor(session.epoch, len(session.rows)))
+
+    def acquire(self, session_id: str, owner: str, seconds: float) -> Lease:
+        token = os.urandom(16).hex()
+        with self._lock:
+            session = self._owned(session_id, owner)
+            if session is None:
+                now = time.time()
+                session = self._sessions[session_id] = _Session(owner, os.urandom(16).hex(), [], now, now)
+            elif session.leased:
+                raise in_use(session_id)
+            session.token = token
+            session.expires = time.monotonic() + seconds
+        return Lease(session_id, token)
+
+    def renew(self, lease: Lease, seconds: float) -> None:
+        with self._lock:
+            self._held(lease).expires = time.monotonic() + seconds
+
+    def append(self, lease: Lease, rows: Sequence[Row]) -> Cursor:
+        with self._lock:
+            session = self._held(lease)
+            if rows:
+                session.rows.extend(rows)
+                session.updated = time.time()
+                self._sessions[lease.session_id] = self._sessions.pop(lease.session_id)
+            return Cursor(session.epoch, len(session.rows))
+
+    def release(self, lease: Lease) -> None:
+        with self._lock:
+            session = self._sessions.get(lease.session_id)
+            if session is not None and session.token == lease.token:
+                session.token = None
+
+    def sessions(self, owner: str | None = None) -> list[SessionInfo]:
+        with self._lock:
+            return [
+                SessionInfo(
+                    id=session_id,
+                    owner=json.loads(session.owner),
+                    created=datetime.fromtimestamp(session.created, UTC),
+                    updated=datetime.fromtimestamp(session.updated, UTC),
+                    rows=len(session.rows),
+                )
+                for session_id, session in reversed(self._sessions.items())
+                if owner is None or session.owner == owner
+            ]
+
+    def delete(self, session_id: str, owner: str) -> bool:
+        with self._lock:
+            session = self._owned(session_id, owner)
+            if session is None:
+                return False
+            if session.leased:
+                raise in_use(session_id)
+            del self._sessions[session_id]
+            self._logs = deque((entry for entry in self._logs if entry.session_id != session_id), self._logs.maxlen)
+            return True
+
+    def record_versions(self, versions: Sequence[ToolVersion]) -> None:
+        with self._lock:
+            for version in versions:
+                self._versions.setdefault((version.tool, version.version), version)
+
+    def versions(self, tool: str | None = None) -> list[ToolVersion]:
+        with self._lock:
+            return [version for version in self._versions.values() if tool is None or version.tool == tool]
+
+    def record(self, entry: LogEntry) -> None:
+        with self._lock:
+            self._logs.append(entry)
+
+    def logs(
+        self,
+        *,
+        tool: str | None = None,
+        session_id: str | None = None,
+        failed: bool | None = None,
+        since: datetime | None = None,
+        limit: int = 100,
+    ) -> list[LogEntry]:
+        check_limit(limit)
+        since = since and since.astimezone(UTC)
+        with self._lock:
+            entries = list(reversed(self._logs))
+        matches = (
+            entry
+            for entry in entries
+            if (tool is None or entry.tool == tool)
+            and (session_id is None or entry.session_id == session_id)
+            and (failed is None or (entry.error is not None) == failed)
+            and (since is None or entry.time >= since)
+        )
+        # An entry is recorded when its run ends, and dated when it began.
+        return sorted(matches, key=lambda entry: entry.time, reverse=True)[:limit]
+
+    def close(self) -> None:
+        """There is nothing to let go of, and nothing is forgotten."""
+
+    def _owned(self, session_id: str, owner: str) -> _Session | None:
+        check_id(session_id)
+        session = self._sessions.get(session_id)
+        if session is not None and session.owner != owner:
+            raise not_yours(session_id)
+        return session
+
+    def _held(self, lease: Lease) -> _Session:
+        session = self._sessions.get(lease.session_id)
+        if session is None or session.token != lease.token:
+            raise lease_lost(lease.session_id)
+        return session

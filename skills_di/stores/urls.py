@@ -1,0 +1,31 @@
+"""Choosing a store by its URL."""
+
+from skills_di._extras import needs_extra
+from skills_di.errors import StoreError
+from skills_di.stores.memory import MemoryStore
+from skills_di.stores.protocol import Store
+
+
+def open_store(url: str) -> Store:
+    """The store at `sqlite:///path` or `postgresql://user:password@host/database`.
+
+    The URL and the extra are checked now; the database is opened, and its tables made, on first use. `sqlite://` and
+    `sqlite:///:memory:` name no file, and give a new `MemoryStore`.
+    """
+    if url in ("sqlite://", "sqlite:///:memory:"):
+        return MemoryStore()
+    if isinstance(url, str) and url.startswith("sqlite://"):
+        with needs_extra("A SQLite store", "sqlite"):
+            from skills_di.stores.sql import SQLStore
+            from skills_di.stores.sqlite import SQLite
+        return SQLStore(SQLite(url))
+    if isinstance(url, str) and url.startswith(("postgresql://", "postgres://", "postgresql+psycopg://")):
+        with needs_extra("A PostgreSQL store", "postgres"):
+            from skills_di.stores.postgres import PostgreSQL
+            from skills_di.stores.sql import SQLStore
+        return SQLStore(PostgreSQL(url))
+    # The URL is not repeated: it may hold a password.
+    raise StoreError(
+        "this is not a store's URL. Use sqlite:///relative/path, sqlite:////absolute/path "
+        "or postgresql://user:password@host/database."
+    )
