@@ -15,6 +15,8 @@ from skills_di.stores.columns import Moment
 from skills_di.stores.database import CORRUPT, FULL, LOCKED, READ_ONLY, Database, parse
 
 _MIGRATION_LOCK = zlib.crc32(b"skills_di")
+_FROZEN_AFTER = 10.0
+"""The seconds of silence inside a write that end its connection, unless `timeout` is longer."""
 
 
 class PostgreSQL(Database):
@@ -41,7 +43,7 @@ class PostgreSQL(Database):
         # A writer that froze inside a transaction is cut off, or its row lock would outlast its lease.
         self._begin_write = (
             f"BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = {milliseconds}; "
-            f"SET LOCAL idle_in_transaction_session_timeout = {milliseconds}"
+            f"SET LOCAL idle_in_transaction_session_timeout = {max(milliseconds, math.ceil(_FROZEN_AFTER * 1000))}"
         )
 
     def clock(self, ahead: float = 0) -> ColumnElement[datetime]:

@@ -54,10 +54,11 @@ class SQLStore:
             now = self._database.clock()
             lease = {"lease_token": token, "lease_expires": self._database.clock(seconds)}
             new = {"id": session_id, "owner": owner, "owner_hash": _hash(owner), "epoch": secrets.token_hex(16)}
+            available = (SESSIONS.c.owner == owner) & _free(now)
             taken = connection.scalar(
                 self._database.upsert(SESSIONS)
                 .values(**new, **lease, row_count=0, created=now, updated=now)
-                .on_conflict_do_update(["id"], set_=lease, where=(SESSIONS.c.owner == owner) & _free(now))
+                .on_conflict_do_update(index_elements=["id"], set_=lease, where=available)
                 .returning(SESSIONS.c.lease_token)
             )
             if taken is None:
