@@ -68,7 +68,7 @@ class Database(ABC):
             problem = CORRUPT.format(error)
         else:
             return
-        # Raised out here so that the driver's error, which can quote a row, is not attached.
+        # The driver's error can quote a row, so it is kept out of tracebacks.
         raise StoreError(f"cannot {'write to' if write else 'read'} {self.name}: {problem}") from None
 
     def close(self) -> None:

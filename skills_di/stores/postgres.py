@@ -7,11 +7,10 @@ from contextlib import contextmanager
 from datetime import datetime, timedelta
 
 from psycopg import Error, errors
-from sqlalchemy import ColumnElement, Connection, Table, create_engine, exc, func, select
+from sqlalchemy import ColumnElement, Connection, DateTime, Table, create_engine, exc, func, select
 from sqlalchemy.dialects.postgresql import Insert, insert
 
 from skills_di.errors import StoreError
-from skills_di.stores.columns import Moment
 from skills_di.stores.database import CORRUPT, FULL, LOCKED, READ_ONLY, Database, parse
 
 _MIGRATION_LOCK = zlib.crc32(b"skills_di")
@@ -47,7 +46,7 @@ class PostgreSQL(Database):
         )
 
     def clock(self, ahead: float = 0) -> ColumnElement[datetime]:
-        return func.clock_timestamp(type_=Moment()) + timedelta(seconds=ahead)
+        return func.clock_timestamp(type_=DateTime(timezone=True)) + timedelta(seconds=ahead)
 
     def upsert(self, table: Table) -> Insert:
         return insert(table)

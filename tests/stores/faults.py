@@ -1,0 +1,42 @@
+"""Ways to make a real database fail."""
+
+from contextlib import contextmanager
+
+from sqlalchemy import Pool, event
+
+from tests.stores.samples import connect, sql
+
+
+@contextmanager
+def locked(url):
+    """Another connection is in the middle of a write."""
+    with connect(url) as other:
+        other.execute("BEGIN IMMEDIATE" if url.startswith("sqlite") else "BEGIN; LOCK skills_di_sessions IN SHARE MODE")
+        yield
+
+
+@contextmanager
+def full(url):
+    """There is no room for a row of 100 kB. SQLite is given a size limit; PostgreSQL a trigger that reports one."""
+    if url.startswith("postgres"):
+        sql(
+            url,
+            """CREATE FUNCTION no_room() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE disk_full; END';
+            CREATE TRIGGER no_room BEFORE INSERT ON skills_di_rows
+            FOR EACH ROW WHEN (length(NEW.data) >= 100000) EXECUTE FUNCTION no_room()""",
+        )
+        yield
+        sql(url, "DROP TRIGGER no_room ON skills_di_rows")
+        return
+
+    [(pages,)] = sql(url, "PRAGMA page_count")
+    room = pages + 5
+
+    def limit(connection, *_):
+        connection.execute(f"PRAGMA max_page_count = {room}").close()
+
+    event.listen(Pool, "checkout", limit)
+    try:
+        yield
+    finally:
+        event.remove(Pool, "checkout", limit)
