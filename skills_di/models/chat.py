@@ -152,4 +152,4 @@ class _ChatReader(ReplyReader):
     def _reply(self, calls: list[ModelCall]) -> ModelReply:
         check_not_refused("".join(self._refusal), filtered=self._finish == "content_filter")
         usage = usage_of(self._usage, "prompt_tokens", "completion_tokens")
-        return ModelReply(text="".join(self._text), calls=calls, usage=usage, truncated=self._finish == "length")
+        return ModelReply(text="".join(self._text), calls=tuple(calls), usage=usage, truncated=self._finish == "length")

@@ -7,7 +7,7 @@ import re
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing, suppress
 from contextvars import Context, copy_context
-from functools import cached_property, partial
+from functools import cached_property
 from typing import TYPE_CHECKING
 from urllib.parse import SplitResult, urlsplit
 
@@ -51,8 +51,9 @@ class Endpoint:
             # As a mapping, because some clients (Azure's) route by what the body says.
             await _pump(sdk.post(self._client, self._path, stream, body=decode(body)), receive)
             return
+        caller = copy_context()
         # Sockets and timers keep the context that they were made in, and shared ones outlive this caller.
-        exchange = self._post_pooled(self._headers, body, stream, partial(copy_context().run, receive))
+        exchange = self._post_pooled(self._headers, body, stream, lambda chunk: caller.run(receive, chunk))
         await asyncio.create_task(exchange, context=Context())
 
     async def _post_pooled(self, headers: dict[str, str], body: bytes, stream: bool, receive: Receiver) -> None:

@@ -75,7 +75,8 @@ def _read(read: Callable[[dict[str, Any]], T], data: bytes) -> T:
             raise ModelError(f"the server reported an error: {error_text(document)}")
         return read(document)
     except (ValueError, TypeError, LookupError, AttributeError) as error:
-        raise ModelError(f"the reply is malformed ({error!r:.200}): {data.decode(errors='replace')}") from error
+        body = data.decode(errors="replace")
+        raise ModelError(f"the reply is malformed ({type(error).__name__}: {error}): {body}") from error
 
 
 def model_call(id: object, name: object, arguments: object) -> ModelCall:

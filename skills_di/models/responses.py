@@ -70,7 +70,7 @@ class _ResponsesReader(ReplyReader):
         at_limit = "incomplete_details" not in document and usage.output_tokens == self._limit
         return ModelReply(
             text=text_of(parts),
-            calls=[model_call(call.get("call_id"), call.get("name"), call.get("arguments")) for call in calls],
+            calls=tuple(model_call(call.get("call_id"), call.get("name"), call.get("arguments")) for call in calls),
             usage=usage,
             truncated=status == "incomplete" or at_limit,
             native=native_of(output, self._author),

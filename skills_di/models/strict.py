@@ -24,14 +24,19 @@ _MAX_NAME_CHARACTERS = 120_000 - _MAX_VALUE_CHARACTERS
 
 def is_strict(root: Schema) -> bool:
     """True if the API would accept this schema, as it is, with `strict: true`."""
+    try:
+        return _qualifies(root)
+    except (TypeError, AttributeError, RecursionError):  # A remote tool's schema may be of an old draft, or of none.
+        return False
+
+
+def _qualifies(root: Schema) -> bool:
     if root.get("type") != "object" or "anyOf" in root:
         return False
     targets = {"#": root} | {f"#/$defs/{name}": schema for name, schema in root.get("$defs", {}).items()}
-    schemas = []
-    for schema in _walk(root):
-        if not (isinstance(schema, Mapping) and _allowed(schema, targets)):
-            return False
-        schemas.append(schema)
+    schemas = list(_walk(root))
+    if not all(_allowed(schema, targets) for schema in schemas):
+        return False
     names = [name for schema in schemas for name in schema.get("properties", ())]
     values = [value for schema in schemas for value in schema.get("enum", ())]
     constants = [schema["const"] for schema in schemas if "const" in schema]
@@ -49,12 +54,10 @@ def _parts(schema: Schema) -> list[Any]:
     return [*schema.get("properties", {}).values(), *schema.get("anyOf", ()), *items]
 
 
-def _walk(root: Schema) -> Iterator[Any]:
-    """Each schema before its parts, which are not looked at unless the caller goes on."""
-    pending = [root]
-    while pending:
-        yield (schema := pending.pop())
-        pending += [*_parts(schema), *schema.get("$defs", {}).values()]
+def _walk(schema: Schema) -> Iterator[Schema]:
+    yield schema
+    for inner in (*_parts(schema), *schema.get("$defs", {}).values()):
+        yield from _walk(inner)
 
 
 def _allowed(schema: Schema, targets: Schema) -> bool:

@@ -82,7 +82,7 @@ class ScriptedModel:
         if kind is None:
             self.assert_done()
 
-    def _as_reply(self, outcome: object) -> ModelReply:
+    def _as_reply(self, outcome: Any) -> ModelReply:
         match outcome:
             case Exception():
                 raise outcome
@@ -93,7 +93,7 @@ class ScriptedModel:
             case ModelCall():
                 return self._as_reply([outcome])
             case [*calls] if calls and all(isinstance(each, ModelCall) for each in calls):
-                return ModelReply(calls=[replace(each, id=each.id or f"call_{next(self._ids)}") for each in calls])
+                return ModelReply(calls=tuple(replace(each, id=each.id or f"call_{next(self._ids)}") for each in calls))
         raise UsageError(
             f"{outcome!r} is not a step of a scripted model. Give text, call(...), a list of calls, a ModelReply, "
             "an exception, or a function of the request that returns one of those."

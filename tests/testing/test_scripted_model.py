@@ -18,10 +18,10 @@ async def test_plays_each_kind_of_step_in_order():
     with ScriptedModel(*steps, "done") as model:
         replies = [await model.reply(HELLO) for _ in range(6)]
     assert replies == [
-        ModelReply(calls=[ModelCall("call_1", "a", '{"name":"x","day":"2030-01-02"}')]),
-        ModelReply(calls=[ModelCall("call_2", "a", "{}"), ModelCall("call_3", "b", "{}")]),
+        ModelReply(calls=(ModelCall("call_1", "a", '{"name":"x","day":"2030-01-02"}'),)),
+        ModelReply(calls=(ModelCall("call_2", "a", "{}"), ModelCall("call_3", "b", "{}"))),
         cut,
-        ModelReply(calls=[ModelCall("call_4", "c", "{}")]),
+        ModelReply(calls=(ModelCall("call_4", "c", "{}"),)),
         ModelReply(text="!"),
         ModelReply(text="done"),
     ]
