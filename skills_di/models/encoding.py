@@ -1,9 +1,9 @@
 """JSON on the wire."""
 
 import json
+import weakref
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
-from weakref import WeakKeyDictionary
 
 from pydantic_core import PydanticSerializationError, from_json, to_json
 
@@ -57,12 +57,17 @@ class BodyEncoder:
 
     def __init__(self, describe: Callable[[ToolDefinition], object]) -> None:
         self._describe = describe
-        self._tools: WeakKeyDictionary[ToolDefinition, bytes] = WeakKeyDictionary()
+        self._by_id: dict[int, bytes] = {}
 
     def __call__(self, fields: Mapping[str, Any], tools: Sequence[ToolDefinition]) -> bytes:
         body = encode(fields)
         if not tools:
             return body
-        known = self._tools
-        encoded = [known.get(tool) or known.setdefault(tool, encode(self._describe(tool))) for tool in tools]
+        known = self._by_id
+        encoded = [known.get(id(tool)) or self._learn(tool) for tool in tools]
         return b'%b,"tools":[%b]}' % (body[:-1], b",".join(encoded))
+
+    def _learn(self, tool: ToolDefinition) -> bytes:
+        self._by_id[id(tool)] = encoded = encode(self._describe(tool))
+        weakref.finalize(tool, self._by_id.pop, id(tool), None)
+        return encoded

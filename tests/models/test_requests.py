@@ -147,12 +147,16 @@ async def test_any_chat_history_works_and_is_left_unchanged(fake, api):
         ]
 
 
-async def test_the_cache_of_encodings_keeps_no_tool_alive(fake, api):
-    tool = ToolDefinition("t", "", CLOSED)
-    await ask(api("m", base_url=fake.url), tools=[tool])
-    alive = weakref.ref(tool)
-    del tool
-    assert alive() is None
+async def test_an_encoding_lives_only_as_long_as_its_tool(fake, api):
+    model = api("m", base_url=fake.url)
+    # Each tool is freed before the next is made, which usually puts it at the same address.
+    for name in ("first", "second", "third"):
+        tool = ToolDefinition(name, "", CLOSED)
+        await ask(model, tools=[tool])
+        assert name in str(fake.requests[-1].body["tools"])
+        alive = weakref.ref(tool)
+        del tool
+        assert alive() is None
 
 
 async def test_credentials_come_from_the_arguments_then_the_environment(fake, transport, monkeypatch):

@@ -20,6 +20,8 @@ from tests.models.asking import ask, user
 from tests.support.fake_openai import DROP, HANG, FakeOpenAI, Raw, failure, sse
 from tests.support.services import free_port, program
 
+pytestmark = pytest.mark.slow
+
 KEY = "sk-not-a-real-key"
 HALF = {"choices": [{"delta": {"content": "Hal"}}]}
 
@@ -156,7 +158,6 @@ async def test_a_password_in_the_url_is_sent_and_never_shown(fake, transport):
     assert "pw" not in str(caught.value)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("trusted", [True, False])
 async def test_certificates_are_checked_against_the_environments_trust(transport, trusted, tmp_path, monkeypatch):
     certificate, key = tmp_path / "certificate.pem", tmp_path / "key.pem"

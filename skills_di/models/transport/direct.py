@@ -1,17 +1,19 @@
-"""Requests straight through aiohttp, for about a sixth of the SDK's CPU."""
+"""Requests straight through aiohttp, for a fraction of the SDK's CPU."""
 
 import asyncio
 from collections.abc import AsyncGenerator, Mapping
+from functools import lru_cache
 from io import BytesIO
 from itertools import count
 
 import aiohttp
+from yarl import URL
 
 from skills_di.models.transport import policy
 from skills_di.models.transport.failures import connection_error, status_error
 
-# aiohttp warns of a larger body unless it comes as a file.
-_LARGE_BODY = 2**18
+_SEND_BUFFER = 60_000
+_parse = lru_cache(maxsize=256)(URL)
 
 
 class DirectTransport:
@@ -48,11 +50,12 @@ class DirectTransport:
             await asyncio.sleep(delay)
 
     async def _send(self, url: str, headers: Mapping[str, str], body: bytes) -> aiohttp.ClientResponse:
-        data = BytesIO(body) if len(body) > _LARGE_BODY else body
         tls = policy.tls_context() if url.startswith("https") else True
-        # aiohttp's own timeouts do not cover a server that stops reading the request.
+        if len(body) < _SEND_BUFFER:
+            return await self._session.post(_parse(url), headers=headers, data=body, ssl=tls)
+        # aiohttp wants a large body as a file, and has no timeout for a server that stops reading it.
         async with asyncio.timeout(policy.CONNECT_SECONDS + policy.READ_SECONDS):
-            return await self._session.post(url, headers=headers, data=data, ssl=tls)
+            return await self._session.post(_parse(url), headers=headers, data=BytesIO(body), ssl=tls)
 
     async def close(self) -> None:
         await self._session.close()
