@@ -1,0 +1,29 @@
+"""The loaders behind `Tables`."""
+
+from collections.abc import Iterator
+
+from skills_di import IgnoreDepends, lifetime
+from skillsets._tables.engine import TablesEngine
+from skillsets._tables.table_file import Files
+from skillsets._tables.workspace import Workspace
+
+
+def table_files() -> Files:
+    """Load more files, by table name. Replace it to give a tenant its own, which win over the skill's."""
+    return {}
+
+
+@lifetime("agent")
+def tables_engine() -> Iterator[TablesEngine]:
+    """Load the back end. Replace it to set other limits."""
+    with TablesEngine() as engine:
+        yield engine
+
+
+@lifetime("session")
+def session_workspace(engine: TablesEngine = IgnoreDepends(tables_engine)) -> Iterator[Workspace]:
+    workspace = Workspace(engine)
+    try:
+        yield workspace
+    finally:
+        workspace.close()

@@ -1,0 +1,34 @@
+"""Names and text as they are written into SQL and into messages."""
+
+import unicodedata
+from collections.abc import Iterable
+
+
+def identifier(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def literal(value: object) -> str:
+    return "'" + str(value).replace("'", "''") + "'"
+
+
+def folded(name: str) -> str:
+    """A name as DuckDB compares it, which ignores the case of ASCII letters only."""
+    return "".join(letter.lower() if letter.isascii() else letter for letter in name)
+
+
+def cut(text: str, length: int = 60) -> str:
+    return text if len(text) <= length else text[:length] + "…"
+
+
+def column_names(labels: Iterable[str]) -> list[str]:
+    """Tidy labels into names that are not blank, and that differ even to SQL, which ignores case."""
+    names: dict[str, str] = {}
+    for position, label in enumerate(labels, 1):
+        name = stem = " ".join(unicodedata.normalize("NFC", label).replace("\0", "").split()) or f"column_{position}"
+        copy = 1
+        while folded(name) in names:
+            copy += 1
+            name = f"{stem}_{copy}"
+        names[folded(name)] = name
+    return list(names.values())

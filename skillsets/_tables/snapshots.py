@@ -1,0 +1,50 @@
+"""Turn a file into a typed Parquet copy, which sessions share."""
+
+import shutil
+import tempfile
+import uuid
+import weakref
+from dataclasses import dataclass
+from pathlib import Path
+
+import duckdb
+
+from skillsets._tables.column_types import typed_select
+from skillsets._tables.delimited import read_delimited
+from skillsets._tables.grid import drop_footer
+from skillsets._tables.names import literal
+from skillsets._tables.table_file import TableFile, Unreadable
+from skillsets._tables.workbook import read_workbook
+
+
+@dataclass(eq=False)
+class Snapshot:
+    """A file as it was when it was read. The copy is deleted when nothing refers to this object."""
+
+    path: Path
+    notes: list[str]
+
+    def __post_init__(self) -> None:
+        weakref.finalize(self, self.path.unlink, missing_ok=True)
+
+
+def take_snapshot(file: TableFile, folder: Path, settings: dict[str, str]) -> Snapshot:
+    """Read a file into `folder`, on a connection of its own that never runs a model's SQL."""
+    snapshot = Snapshot(folder / f"{uuid.uuid4().hex}.parquet", [])
+    with (
+        tempfile.TemporaryDirectory(dir=folder) as scratch,
+        duckdb.connect(config={**settings, "temp_directory": scratch}) as db,
+    ):
+        db.execute("SET enable_progress_bar = false")
+        if file.format == "parquet":
+            shutil.copyfile(file.path, snapshot.path)
+            try:
+                db.execute(f"DESCRIBE FROM read_parquet({literal(snapshot.path)})")
+            except duckdb.Error as error:
+                raise Unreadable("it is empty, damaged or not Parquet. Export it again") from error
+        else:
+            grid = (read_workbook if file.format == "xlsx" else read_delimited)(db, file, Path(scratch))
+            drop_footer(db, file)
+            db.execute(f"COPY ({typed_select(db, grid, file)}) TO {literal(snapshot.path)} (FORMAT parquet)")
+            snapshot.notes = grid.notes
+    return snapshot

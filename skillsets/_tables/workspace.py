@@ -1,0 +1,161 @@
+"""One session's own database."""
+
+import os
+import re
+import shutil
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Self
+
+import duckdb
+
+from skills_di import DataTables
+from skills_di.errors import ToolError
+from skillsets._tables.engine import TablesEngine
+from skillsets._tables.guard import tables_read
+from skillsets._tables.json_rows import load_json_rows
+from skillsets._tables.names import cut, folded, identifier, literal
+from skillsets._tables.preview import columns_of, preview
+from skillsets._tables.snapshots import Snapshot
+from skillsets._tables.table_file import TableFile, Unreadable
+
+MAX_KEPT = 100
+
+_KEPT_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,62}")
+
+
+class Workspace:
+    """A locked-down DuckDB instance that holds only this session's tables, so its catalog knows of no others.
+
+    A file is a view of a link, in the session's folder, to the engine's snapshot. A data table is copied in. Both
+    are brought up to date when a query names them. Use the other methods inside `serving`.
+    """
+
+    def __init__(self, engine: TablesEngine) -> None:
+        self._engine = engine
+        self._directory = engine.new_folder()
+        self._folder = Path(self._directory.name)
+        self._db = engine.connect(self._folder)
+        self._lock = threading.Lock()
+        self._files: Mapping[str, TableFile] = {}
+        self._data: DataTables
+        # These two are keyed by folded name. A data table's version is its number of rows.
+        self._loaded: dict[str, Snapshot | int] = {}
+        self._kept: dict[str, str] = {}
+
+    def close(self) -> None:
+        self._db.close()
+        self._loaded.clear()
+        self._directory.cleanup()
+
+    @contextmanager
+    def serving(self, files: Mapping[str, TableFile], data: DataTables) -> Iterator[Self]:
+        """Serve one call at a time, from the sources in scope for it. DuckDB's errors become `ToolError`."""
+        with self._lock:
+            self._files, self._data = files, data
+            try:
+                sources = self._sources()
+                for key in self._loaded.keys() - sources.keys() | self._kept.keys() & sources.keys():
+                    self._drop(key)
+                yield self
+            except duckdb.Error as error:
+                raise ToolError(self._explain(error)) from error
+            finally:
+                del self._data  # It leads back to the session, which would then never be freed by being dropped.
+
+    def names(self) -> list[str]:
+        return [*self._sources().values(), *self._kept.values()]
+
+    def open(self, table: str) -> list[str]:
+        """Make a table ready for queries, and return the notes on how it was read."""
+        key = folded(table)
+        if key in self._kept:
+            return []
+        name = self._sources().get(key)
+        if name is None:
+            known = cut(", ".join(self.names()), 2000) or "none"
+            raise ToolError(f"There is no table `{cut(table)}`. The tables are: {known}.")
+        try:
+            return self._open_file(name) if name in self._files else self._open_data(name)
+        except Unreadable as error:
+            raise ToolError(f"Table `{name}` cannot be read: {error}.") from error
+
+    def columns(self, table: str) -> list[tuple[str, str]]:
+        """The name and type of each column of an open table."""
+        return columns_of(self._db, f"FROM {identifier(table)}")
+
+    def count(self, table: str) -> int:
+        """The number of rows in an open table."""
+        return int(self._db.execute(f"SELECT count(*) FROM {identifier(table)}").fetchall()[0][0])
+
+    def run(self, sql: str, max_rows: int, keep_as: str | None = None) -> dict[str, Any]:
+        """Check and run a query, and return its preview."""
+        read, defined = tables_read(self._db, sql)
+        known = {folded(name) for name in self.names()}
+        notes = [f"{key}: {note}" for key in sorted(read - (defined - known)) for note in self.open(key)]
+        if keep_as is not None:
+            self._keep(sql, keep_as)
+            sql = f"FROM {identifier(keep_as)}"
+        result = preview(self._db, sql, max_rows)
+        result["notes"] += notes[:20]
+        return result if keep_as is None else {"kept_as": keep_as, **result}
+
+    def _sources(self) -> dict[str, str]:
+        return {folded(name): name for name in (*self._data, *self._files)}
+
+    def _open_file(self, name: str) -> list[str]:
+        snapshot = self._engine.snapshot(self._files[name])
+        if self._loaded.get(folded(name)) is not snapshot:
+            self._drop(folded(name))
+            link = self._link(folded(name), snapshot)
+            link.unlink(missing_ok=True)
+            try:
+                os.link(snapshot.path, link)
+            except OSError:  # Some file systems have no hard links.
+                shutil.copyfile(snapshot.path, link)
+            self._db.execute(f"CREATE VIEW {identifier(name)} AS FROM read_parquet({literal(link)})")
+            self._loaded[folded(name)] = snapshot
+        return snapshot.notes
+
+    def _open_data(self, name: str) -> list[str]:
+        if self._loaded.get(folded(name)) != self._data.count(name):
+            self._drop(folded(name))
+            rows = self._data[name]
+            load_json_rows(self._db, name, rows, self._folder / "rows.json")
+            self._loaded[folded(name)] = len(rows)
+        return []
+
+    def _keep(self, sql: str, name: str) -> None:
+        key = folded(name)
+        if not _KEPT_NAME.fullmatch(name):
+            raise ToolError("keep_as must be a letter followed by at most 62 letters, digits or underscores.")
+        if key in self._sources():
+            raise ToolError(f"`{name}` is a source table, which cannot be replaced. Choose another name for keep_as.")
+        if key not in self._kept and len(self._kept) >= MAX_KEPT:
+            raise ToolError(f"{MAX_KEPT} results are kept already. Use the name of one that you no longer need.")
+        self._db.execute(f"CREATE OR REPLACE TABLE {identifier(name)} AS FROM query(?)", [sql])
+        self._kept[key] = name
+
+    def _drop(self, key: str) -> None:
+        version = self._loaded.pop(key, None)
+        if isinstance(version, Snapshot):
+            self._db.execute(f"DROP VIEW {identifier(key)}")
+            self._link(key, version).unlink()
+        elif version is not None or self._kept.pop(key, None):
+            self._db.execute(f"DROP TABLE {identifier(key)}")
+
+    def _link(self, key: str, snapshot: Snapshot) -> Path:
+        # Two tables may be one file, and a table's name may not be fit for a file's.
+        return self._folder / f"{hash(key):x}-{snapshot.path.name}"
+
+    def _explain(self, error: duckdb.Error) -> str:
+        if isinstance(error, duckdb.InterruptException):
+            return "The query ran out of time and was stopped. Filter or aggregate earlier, and check the joins."
+        if isinstance(error, duckdb.OutOfMemoryException):
+            return "The query ran out of memory. Select fewer rows or columns, or replace a large kept result."
+        message = str(error)
+        if not isinstance(error, duckdb.ParserException):
+            message = message.partition("\n\nLINE ")[0]  # It would quote the statement that wraps the model's.
+        return cut(re.sub(re.escape(str(self._folder)) + r"[\w./\\-]*", "[file]", message), 2000)
