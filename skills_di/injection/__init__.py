@@ -1,0 +1,1 @@
+"""Markers, implicits, scopes and compiled plans. This layer knows nothing of models."""

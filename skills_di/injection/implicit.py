@@ -1,0 +1,96 @@
+"""`Implicit`: a context variable and its loader in one typed object."""
+
+from functools import cached_property
+from typing import Any, Generic, TypeVar, get_args
+from weakref import WeakSet
+
+from skills_di.errors import DeclarationError, UnboundError, UsageError
+from skills_di.injection.casting import Caster
+from skills_di.injection.cleanup import Run
+from skills_di.injection.markers import IgnoreDepends
+from skills_di.injection.plans import Injector, Purpose
+from skills_di.injection.signatures import EMPTY
+from skills_di.injection.state import Override, Variable, current_scope
+
+T = TypeVar("T")
+_alive: WeakSet["Implicit[Any]"] = WeakSet()
+
+
+class Implicit(Variable, Generic[T]):
+    """A typed value that is bound in a scope and read by injection: `patient = Implicit[int]("patient")`.
+
+    Args:
+        name: What errors, stores and the command line call it. Unique within an agent.
+        default: Its value where it is not bound. With none, reading it there raises `UnboundError`.
+        identity: It says whose data this is. A tool cannot set it, and a session belongs to it.
+        secret: It is never stored or shown, and becomes `[hidden]` in what goes to a model, a client or a log.
+    """
+
+    def __init__(self, name: str, default: T = EMPTY, *, identity: bool = False, secret: bool = False) -> None:
+        if not isinstance(name, str) or not name:
+            raise DeclarationError('an Implicit needs a name, as in Implicit[int]("patient").')
+        self.name = self.__name__ = self.__qualname__ = name
+        self.identity = identity
+        self.secret = secret
+        self._default = default
+        _alive.add(self)
+
+    @cached_property
+    def _caster(self) -> Caster:
+        # Python sets __orig_class__ only after __init__ returns.
+        (hint,) = get_args(getattr(self, "__orig_class__", None)) or (Any,)
+        return Caster(hint, f"the implicit `{self.name}`")
+
+    @cached_property
+    def _reader(self) -> Injector:
+        def read(value: Any = IgnoreDepends(self)) -> Any:
+            return value
+
+        return Injector(read, subject=f"`{self.name}.get()`")
+
+    def get(self) -> T:
+        """The value in effect here."""
+        scope = current_scope.get()
+        entry = scope.entries.get(self)
+        value: T
+        if entry is None:
+            if (value := self._default) is EMPTY:
+                raise UnboundError(
+                    f"`{self.name}` is not bound and has no default. "
+                    f"Bind it with scopes=[{self.name}.bind(...)] or `with scope([{self.name}.bind(...)])`."
+                )
+        elif entry.override.signature is None:
+            value = entry.override.target
+        else:
+            value = self._caster.check(self._reader.plan(scope, Purpose.DIRECT, 0, ()).call(Run(), scope, (), {}))
+        if self.secret:
+            scope.note_secret(value)
+        return value
+
+    def __call__(self) -> T:
+        return self.get()
+
+    def set(self, value: T) -> None:
+        """Set the value: in a tool, for the rest of the session; in a `scope` block, until the block ends."""
+        scope = current_scope.get()
+        if self.identity and scope.in_tool:
+            raise UsageError(
+                f"a tool cannot set the identity `{self.name}`. Start another session, with {self.name}.bind(...)."
+            )
+        binding = self.bind(value)
+        if self.secret:
+            scope.note_secret(binding.target)
+        current_scope.set(scope.under([binding], "tool" if scope.in_tool else "caller"))
+
+    def bind(self, value: T) -> Override:
+        """An item for a list of scopes that gives this value. Raises `CastError` if it is not a valid `T`."""
+        return Override(self, self._caster.check(value))
+
+    def __repr__(self) -> str:
+        flags = "".join(f", {flag}=True" for flag in ("identity", "secret") if getattr(self, flag))
+        return f"Implicit({self.name!r}{flags})"
+
+
+def implicits_named(name: str) -> list[Implicit[Any]]:
+    """Every implicit in the process with this name. Stores and the command line know implicits only by name."""
+    return [implicit for implicit in list(_alive) if implicit.name == name]
