@@ -1,0 +1,40 @@
+"""The limits of an agent or a toolbox."""
+
+from dataclasses import dataclass, fields
+
+from skills_di.errors import DeclarationError
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Limits:
+    """Pass as `limits=` to a `SkillsAgent` or a `Toolbox`."""
+
+    argument_bytes: int = 1024 * 1024
+    """A call with larger arguments is refused."""
+    argument_depth: int = 64
+    """A call whose arguments nest deeper is refused."""
+    calls_per_reply: int = 128
+    """A reply's calls after this many are refused."""
+    result_chars: int = 100_000
+    """A longer result is cut, with a notice."""
+    nesting: int = 8
+    """How deep agents and tools may call one another."""
+    output_attempts: int = 3
+    """How many answers the model may give to fit `output=`."""
+    history_messages: int | None = None
+    """Send the model only the latest turns that fit in this many messages. All are still stored."""
+    history_chars: int | None = None
+    """The same, in characters."""
+    lease_seconds: float = 30.0
+    """How long after a crash a stored session stays closed to other writers."""
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            value = getattr(self, field.name)
+            if value is not None or field.default is not None:
+                require_positive(field.name, value, whole=field.name != "lease_seconds")
+
+
+def require_positive(name: str, value: object, *, whole: bool) -> None:
+    if not (isinstance(value, int | float) and value > 0 and (isinstance(value, int) or not whole)):
+        raise DeclarationError(f"`{name}` must be a positive {'whole ' if whole else ''}number, not {value!r}.")

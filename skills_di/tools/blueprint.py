@@ -1,0 +1,124 @@
+"""Everything about a tool that does not depend on the agent, the instance or the call."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from skills_di.errors import DeclarationError
+from skills_di.injection.graph import Kept, Node
+from skills_di.injection.plans import Injector, Purpose, all_nodes
+from skills_di.injection.signatures import EMPTY
+from skills_di.injection.state import NO_SCOPE, Scope, Variable
+from skills_di.messages import ToolDefinition
+from skills_di.tools.arguments import Parameters
+from skills_di.tools.options import Options
+
+
+class Use(NamedTuple):
+    """An injected function, and how it will be called."""
+
+    injector: Injector
+    purpose: Purpose
+    positional: int
+    keywords: tuple[str, ...]
+
+    def graph(self, scope: Scope = NO_SCOPE) -> dict[str, Node]:
+        return self.injector.resolve(scope, *self[1:])
+
+    def requirements(self, scope: Scope) -> list[Kept]:
+        return self.injector.requirements(scope, *self[1:])
+
+    def implicits(self) -> set[Variable]:
+        """Those that it is declared to need. Raises `DeclarationError` if its graph is unsound."""
+        return {node.variable for node in all_nodes(self.graph().values()) if node.variable is not None}
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Blueprint:
+    definition: ToolDefinition
+    parameters: Parameters
+    options: Options
+    injector: Injector | None
+    """None if the application supplies the result."""
+    positional: int = 0
+    """How many arguments go by position: a method's instance, or a handler's dict."""
+    keywords: tuple[str, ...] = ()
+    """The visible parameters that have no loader."""
+    fillable: frozenset[str] = frozenset()
+    """The visible parameters that have one."""
+    takes_dict: bool = False
+    """True for a handler, whose first parameter gets all the arguments. Its loaders still take them by name."""
+    returns: Any = Any
+    source: str = ""
+    """Content besides the definition that the version covers."""
+    declared_in: str = ""
+    calls: tuple["Blueprint", ...] = ()
+    """Tools that this one may call under its own scope, to be checked along with it."""
+
+    @cached_property
+    def content(self) -> dict[str, Any]:
+        """What the version is the hash of."""
+        definition = self.definition
+        content = {"name": definition.name, "description": definition.description, "parameters": definition.parameters}
+        return content | {"source": self.source} if self.source else content
+
+    @cached_property
+    def version(self) -> str:
+        canonical = json.dumps(self.content, sort_keys=True, separators=(",", ":"))
+        return hashlib.sha256(canonical.encode()).hexdigest()[:16]
+
+    @cached_property
+    def implicits(self) -> frozenset[Variable]:
+        return frozenset(implicit for use in self.uses() for implicit in use.implicits())
+
+    @cached_property
+    def _shadowed(self) -> frozenset[str]:
+        return frozenset(p.name for p in self.injector.signature.parameters) if self.injector else frozenset()
+
+    def checked(self) -> "Blueprint":
+        """Itself, once every graph has resolved. Raises `DeclarationError` otherwise."""
+        _ = self.implicits
+        if (predicate := self.options.predicate) is not None:
+            for parameter in predicate.signature.parameters:
+                takes_argument = parameter.marker is None and parameter.default is EMPTY
+                if takes_argument and parameter.name not in (*self.keywords, *self.fillable):
+                    raise DeclarationError(
+                        f"{predicate.subject} needs `{parameter.name}`, "
+                        f"which is not a visible argument of tool `{self.definition.name}`."
+                    )
+        return self
+
+    def uses(self) -> Iterator[Use]:
+        """Its body, then its approval predicate, then those of the tools that it calls."""
+        if self.injector is not None:
+            keywords = tuple(self.call_form((), dict.fromkeys(self.keywords))[1])
+            yield Use(self.injector, Purpose.TOOL, self.positional, keywords)
+        if self.options.predicate is not None:
+            names = self.predicate_arguments(dict.fromkeys((*self.keywords, *self.fillable)))
+            yield Use(self.options.predicate, Purpose.HOOK, 0, tuple(names))
+        for blueprint in self.calls:
+            yield from blueprint.uses()
+
+    def call_form(self, bound: tuple[Any, ...], values: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """The `args` and `kwargs` for its plan."""
+        if not self.takes_dict:
+            return bound, values
+        # A property named like one of the handler's injected parameters must not take that parameter's place.
+        return (values,), {
+            name: values[name] for name in self.keywords if name in values and name not in self._shadowed
+        }
+
+    def predicate_arguments(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        """The visible arguments, defaults included, that the predicate and its loaders may take by name."""
+        assert self.options.predicate is not None
+        own = {p.name for p in self.options.predicate.signature.parameters if p.marker or p.default is not EMPTY}
+        if self.takes_dict or self.injector is None:
+            properties = self.definition.parameters.get("properties", {})
+            defaults = {name: p.get("default") if isinstance(p, dict) else None for name, p in properties.items()}
+        else:
+            defaults = {p.name: p.default for p in self.injector.signature.parameters}
+        names = (name for name in (*self.keywords, *sorted(self.fillable)) if name not in own)
+        return {name: values[name] if name in values else defaults.get(name) for name in names}

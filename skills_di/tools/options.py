@@ -1,0 +1,66 @@
+"""How a tool runs, as its author declared it."""
+
+import enum
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from skills_di.errors import DeclarationError
+from skills_di.injection.plans import Injector
+from skills_di.injection.signatures import name_of
+from skills_di.limits import require_positive
+
+LEGAL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+Approval = bool | Callable[..., Any]
+
+
+class Access(enum.Enum):
+    VIEW = enum.auto()
+    WRITE = enum.auto()
+    UNDECLARED = enum.auto()
+    """Runs alongside other calls, and counts as a write everywhere else."""
+    DELEGATE = enum.auto()
+    """As UNDECLARED, but it only calls other tools. They obey read-only mode themselves, so it is offered there."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    access: Access = Access.UNDECLARED
+    name: str | None = None
+    description: str | None = None
+    timeout: float | None = None
+    approval: Approval = False
+    parallel: bool | None = None
+    idempotent: bool = False
+
+    def __post_init__(self) -> None:
+        if self.timeout is not None:
+            require_positive("timeout", self.timeout, whole=False)
+        if not (isinstance(self.approval, bool) or callable(self.approval)):
+            raise DeclarationError("`approval` is True, False or a function of the tool's arguments.")
+
+    @property
+    def exclusive(self) -> bool:
+        """True if it waits for the calls before it in a reply, and holds those after it."""
+        return self.access is Access.WRITE if self.parallel is None else not self.parallel
+
+    @property
+    def repeatable(self) -> bool:
+        """True if it may run again when the outcome of a run is not known."""
+        return self.access is Access.VIEW or self.idempotent
+
+    @cached_property
+    def predicate(self) -> Injector | None:
+        if isinstance(self.approval, bool):
+            return None
+        return Injector(self.approval, subject=f"the approval predicate `{name_of(self.approval)}`", all_hidden=True)
+
+
+def legal_name(name: str) -> str:
+    if not (isinstance(name, str) and LEGAL_NAME.fullmatch(name)):
+        raise DeclarationError(
+            f"{name!r} cannot be a tool's name, which is 1 to 64 of A-Z, a-z, 0-9, _ and -. Give it another with name=."
+        )
+    return name

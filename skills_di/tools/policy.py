@@ -1,0 +1,40 @@
+"""What a policy answers."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True, slots=True)
+class Decision:
+    """A policy's or an approver's verdict on one call. Either may also return True to allow, or False to deny."""
+
+    verdict: Literal["allow", "deny", "ask"]
+    reason: str = ""
+
+    @classmethod
+    def allow(cls) -> "Decision":
+        """Let the call go on. A tool's own `approval=` still applies."""
+        return cls("allow")
+
+    @classmethod
+    def deny(cls, reason: str = "") -> "Decision":
+        """Refuse the call. The model reads the reason."""
+        return cls("deny", reason)
+
+    @classmethod
+    def ask(cls, reason: str = "") -> "Decision":
+        """Require approval. The approver reads the reason."""
+        return cls("ask", reason)
+
+
+def read_decision(answer: object) -> Decision:
+    """Anything but a clear verdict is an error, so that a forgotten `return` does not allow a call."""
+    if isinstance(answer, bool):
+        return Decision.allow() if answer else Decision.deny()
+    if isinstance(answer, Decision) and answer.verdict in ("allow", "deny", "ask"):
+        return answer
+    raise TypeError(f"a policy or approver returns a Decision or a bool, not {type(answer).__name__}")
+
+
+def denial(reason: str) -> str:
+    return f"The call was denied, and did not run. {reason}".rstrip()

@@ -1,0 +1,69 @@
+"""`SkillSet`: a class whose decorated methods are tools."""
+
+import inspect
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from skills_di.tools.functions import class_docstring, declared_options
+from skills_di.tools.tool import Tool, as_tool
+
+
+@dataclass(frozen=True)
+class Prefixed:
+    """A skill whose tools are named `prefix_name`."""
+
+    skill: "SkillSet | type[SkillSet]"
+    prefix: str
+
+
+class _Prefixer:
+    def __get__(self, instance: "SkillSet | None", owner: "type[SkillSet]") -> Callable[[str], Prefixed]:
+        return partial(Prefixed, owner if instance is None else instance)
+
+
+class SkillSet:
+    """Subclass this, as a plain class, a dataclass or a pydantic model, and decorate the methods to expose.
+
+    The subclass's docstring joins the system prompt. Its attributes are invisible to the model and outlive sessions,
+    so every tenant of an agent shares them: keep tenants' data behind loaders.
+    """
+
+    __slots__ = ()
+
+    prefixed = _Prefixer()
+    """`skill.prefixed("x")`, on an instance or the class, renames its tools to `x_name`, for when two skills clash."""
+
+    async def setup(self) -> None:
+        """Runs once for each agent or toolbox, before its first call, under that agent's own scopes."""
+
+    async def teardown(self) -> None:
+        """Runs when the agent or toolbox closes, in the task that ran `setup`."""
+
+    def extra_tools(self) -> Iterable[Tool | Callable[..., Any]]:
+        """Tools that are known only at run time. Asked for when the skill is added, and again after `setup`."""
+        return ()
+
+
+Skill = SkillSet | type[SkillSet] | Prefixed
+
+
+def tools_of(skill: SkillSet) -> Iterator[Tool]:
+    """Inherited tools first. A method that overrides a tool is itself a tool only if it is decorated."""
+    attributes: dict[str, Any] = {}
+    for cls in reversed(type(skill).__mro__[:-1]):
+        if cls.__module__ != "pydantic.main":
+            attributes.update(vars(cls))
+    for attribute in attributes.values():
+        if isinstance(attribute, Tool):
+            yield attribute
+        elif (callable(attribute) or isinstance(attribute, classmethod)) and declared_options(attribute) is not None:
+            bind = getattr(attribute, "__get__", None) if not isinstance(attribute, partial) else None
+            yield Tool.from_function(bind(skill, type(skill)) if bind else attribute)
+    yield from map(as_tool, skill.extra_tools())
+
+
+def instructions_of(skill: SkillSet) -> str:
+    classes = (cls for cls in type(skill).__mro__ if issubclass(cls, SkillSet) and cls is not SkillSet)
+    return inspect.cleandoc(next(filter(None, map(class_docstring, classes)), ""))

@@ -1,0 +1,71 @@
+"""`Tool`: one thing that a model can call."""
+
+import copy
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from skills_di.errors import DeclarationError
+from skills_di.injection.state import remember
+from skills_di.tools.blueprint import Blueprint
+from skills_di.tools.functions import read_function
+from skills_di.tools.options import Access, legal_name
+
+
+class Tool:
+    """A definition for the model, and what runs when the model calls it. Make one with a `from_` method."""
+
+    __slots__ = ("_blueprint", "_bound")
+
+    def __init__(self, blueprint: Blueprint, bound: tuple[Any, ...] = (), /) -> None:
+        if not isinstance(blueprint, Blueprint):
+            raise DeclarationError("make a Tool with Tool.from_function, Tool.from_schema or Tool.from_code.")
+        self._blueprint = blueprint
+        self._bound = bound
+
+    @classmethod
+    def from_function(cls, function: Callable[..., Any]) -> "Tool":
+        """The tool that a toolbox would make of a function, bound method, `partial` or callable object."""
+        if not callable(function):
+            raise DeclarationError(f"a tool is a Tool or a callable, not a {type(function).__name__}.")
+        return Tool(*read_function(function))
+
+    @property
+    def name(self) -> str:
+        """The name on the wire."""
+        return self._blueprint.definition.name
+
+    @property
+    def description(self) -> str:
+        return self._blueprint.definition.description
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """A copy of the JSON Schema that the model sees."""
+        return copy.deepcopy(dict(self._blueprint.definition.parameters))
+
+    @property
+    def writes(self) -> bool:
+        """False only for a view action."""
+        return self._blueprint.options.access is not Access.VIEW
+
+    @property
+    def version(self) -> str:
+        """A hash of the definition (and source, for code and snippets), the same in every process."""
+        return self._blueprint.version
+
+    def __repr__(self) -> str:
+        return f"<Tool {self.name}>"
+
+
+def as_tool(item: Tool | Callable[..., Any]) -> Tool:
+    return item if isinstance(item, Tool) else Tool.from_function(item)
+
+
+def renamed(tool: Tool, name: str) -> Tool:
+    original = tool._blueprint
+    known: dict[str, Blueprint] = original.__dict__.setdefault("renamed", {})
+    if (blueprint := known.get(name)) is None:
+        blueprint = replace(original, definition=replace(original.definition, name=legal_name(name)))
+        remember(known, name, blueprint)
+    return Tool(blueprint, tool._bound)

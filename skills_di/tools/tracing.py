@@ -1,0 +1,41 @@
+"""OpenTelemetry spans in the GenAI conventions. They hold no arguments, results or error text."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import Context
+from typing import Any
+
+from skills_di._extras import needs_extra
+
+
+class Tracing:
+    def __init__(self, tracer_provider: Any) -> None:
+        """True stands for the global tracer provider."""
+        with needs_extra("tracing=", "otel"):
+            from opentelemetry import context, trace
+        self._context, self._trace = context, trace
+        self._tracer = trace.get_tracer(
+            "skills_di", tracer_provider=None if tracer_provider is True else tracer_provider
+        )
+
+    @contextmanager
+    def span(self, operation: str, name: str, within: Context, attributes: Mapping[str, Any]) -> Iterator[Any]:
+        """A child of the span that is current in `within`, where it becomes the current one. Pass a copy."""
+        span = within.run(
+            self._tracer.start_span,
+            f"{operation} {name}",
+            kind=self._trace.SpanKind.CLIENT if operation == "chat" else self._trace.SpanKind.INTERNAL,
+            attributes={"gen_ai.operation.name": operation} | {k: v for k, v in attributes.items() if v is not None},
+        )
+        within.run(lambda: self._context.attach(self._trace.set_span_in_context(span)))
+        try:
+            yield span
+        except BaseException as error:
+            self.fail(span, error)
+            raise
+        finally:
+            span.end()
+
+    def fail(self, span: Any, error: BaseException | None) -> None:
+        span.set_attribute("error.type", "tool_error" if error is None else type(error).__name__)
+        span.set_status(self._trace.StatusCode.ERROR)
