@@ -1,0 +1,1 @@
+"""`SkillsAgent`, its sessions, and the one loop."""

@@ -1,0 +1,1 @@
+"""Prompt templates, and the snippets that they share."""

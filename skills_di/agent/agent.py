@@ -1,0 +1,228 @@
+"""`SkillsAgent`."""
+
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from contextlib import AbstractAsyncContextManager
+from contextvars import Context
+from typing import Any, Self, TypeVar, overload
+
+from typing_extensions import TypeForm
+
+from skills_di.agent.delegation import agent_tool
+from skills_di.agent.engine import Engine
+from skills_di.agent.ledger import in_store
+from skills_di.agent.session import Session
+from skills_di.errors import DeclarationError
+from skills_di.events import Event
+from skills_di.injection.scopes import Scopes, read_scopes
+from skills_di.injection.state import NO_SCOPE, current_scope
+from skills_di.limits import Limits, require_positive
+from skills_di.models import Model
+from skills_di.models.default import default_model
+from skills_di.prompts.template import Template
+from skills_di.records import SessionInfo
+from skills_di.stores import MemoryStore, Store, open_store
+from skills_di.tools.catalog import Addable
+from skills_di.tools.identity import owner_text
+from skills_di.tools.logs import Log
+from skills_di.tools.options import Access, Approval, Options
+from skills_di.tools.skillset import Skill
+from skills_di.tools.tool import Tool
+from skills_di.tools.toolbox import DEFAULT_LIMITS, Toolbox
+
+T = TypeVar("T")
+
+
+class SkillsAgent:
+    """A model with skills. One agent serves any number of sessions at once.
+
+    Close it, or use `async with`, if it has a database store, or a skill or long-lived loader that needs closing.
+
+    Args:
+        model: A `Model`, or a name. By default, the name in `SKILLS_DI_MODEL`.
+        skills: `SkillSet` classes, each instantiated once for this agent, or instances.
+        tools: Functions and `Tool`s.
+        scopes: Overrides and bindings for every session.
+        prompt: The start of the system prompt. A plain string is never treated as a template.
+        personality: Follows the prompt. The skills' docstrings follow that.
+        variables: For templates.
+        read_only: Offer and run view actions only.
+        policy: An injected function that sees each validated `ToolCall` and returns a `Decision`.
+        store: Where sessions that have an id are kept: a URL or a `Store`. By default, memory.
+        log: True to record every run of a tool in the store; or another store, or its URL.
+        tracing: True, or an OpenTelemetry tracer provider, to make spans.
+        max_steps: The most model requests in one turn.
+        limits: All other limits.
+        name: For traces and `as_tool`. By default, the class's name.
+    """
+
+    def __init__(
+        self,
+        *,
+        model: Model | str | None = None,
+        skills: Iterable[Skill] = (),
+        tools: Iterable[Tool | Callable[..., Any]] = (),
+        scopes: Scopes | None = None,
+        prompt: str | Template = "",
+        personality: str | Template = "",
+        variables: Mapping[str, Any] | None = None,
+        read_only: bool = False,
+        policy: Callable[..., Any] | None = None,
+        store: Store | str | None = None,
+        log: Log | str | bool = False,
+        tracing: object = False,
+        max_steps: int = 25,
+        limits: Limits = DEFAULT_LIMITS,
+        name: str | None = None,
+    ) -> None:
+        require_positive("max_steps", max_steps, whole=True)
+        if model is None or isinstance(model, str):
+            model = default_model(model)
+        elif not callable(getattr(model, "reply", None)):
+            raise DeclarationError("model= takes a name or a Model, such as skills_di.models.OpenAIChat(name).")
+        prompts = tuple(filter(None, (prompt, personality)))
+        if not all(isinstance(part, str | Template) for part in prompts):
+            raise DeclarationError("prompt= and personality= each take a string or a Template.")
+        self._opened: list[Store] = []
+        store = MemoryStore() if store is None else self._open(store)
+        if not callable(getattr(store, "acquire", None)):
+            raise DeclarationError('store= takes a Store or a URL, such as "sqlite:///sessions.db".')
+        self._toolbox = Toolbox(
+            skills=skills,
+            tools=tools,
+            scopes=scopes,
+            read_only=read_only,
+            policy=policy,
+            log=store if log is True else None if log is False else self._open(log),
+            tracing=tracing,
+            limits=limits,
+        )
+        self._engine = Engine(
+            name=name or type(self).__name__,
+            runtime=self._toolbox._runtime,
+            model=model,
+            store=store,
+            prompts=prompts,
+            variables=dict(variables or ()),
+            max_steps=max_steps,
+        )
+        self._default_session = self.session()
+        self._default_session._queues = False
+        self._run_hook()
+
+    def _load_implicits(self) -> None:
+        """Override this to set context variables and implicits for this agent alone.
+
+        It runs at construction, in a context that holds only the agent's `scopes`, which win over what it sets.
+        """
+
+    def _run_hook(self) -> None:
+        runtime, context = self._engine.runtime, Context()
+        owner = runtime.owner
+        context.run(current_scope.set, before := NO_SCOPE.under(owner.overrides, "agent"))
+        context.run(self._load_implicits)
+        owner.variables = {variable: value for variable, value in context.items() if variable is not current_scope}
+        entries = context[current_scope].entries
+        bindings = [entry.override for key, entry in entries.items() if entry is not before.entries.get(key)]
+        runtime.catalog.implicits = runtime.catalog.with_implicits(binding.key for binding in bindings)
+        owner.overrides = (*bindings, *owner.overrides)
+
+    def _open(self, given: T | str) -> T | Store:
+        if not isinstance(given, str):
+            return given
+        self._opened.append(store := open_store(given))
+        return store
+
+    @property
+    def toolbox(self) -> Toolbox:
+        return self._toolbox
+
+    @property
+    def store(self) -> Store:
+        return self._engine.store
+
+    @property
+    def default_session(self) -> Session:
+        """The one conversation that `answer` and `stream` use. It is not stored, and overlapping turns on it raise."""
+        return self._default_session
+
+    def add(self, skill_or_tool: Addable) -> None:
+        """Add a skill or a tool, for every session, from the next model request on."""
+        self._toolbox.add(skill_or_tool)
+
+    def session(
+        self,
+        id: str | None = None,
+        *,
+        scopes: Scopes | None = None,
+        history: Iterable[Mapping[str, Any]] = (),
+        variables: Mapping[str, Any] | None = None,
+    ) -> Session:
+        """A conversation. With an id, it is the stored one or a new one; with none, it is freed when dropped.
+
+        Args:
+            scopes: Its own overrides and bindings, over the agent's.
+            history: Chat Completions messages for a new session to start from.
+            variables: For templates, over the agent's.
+        """
+        return Session(self._engine, id, scopes, history, variables)
+
+    async def sessions(self, *, scopes: Scopes | None = None) -> list[SessionInfo]:
+        """The stored sessions of the identity in effect, the most recently changed first."""
+        owner = owner_text(await self._engine.runtime.claims(read_scopes(scopes)).settle())
+        return await in_store(self.store, lambda: self.store.sessions(owner))
+
+    @overload
+    async def answer(self, text: str) -> str: ...
+    @overload
+    async def answer(self, text: str, *, output: TypeForm[T]) -> T: ...
+    async def answer(self, text: str, *, output: Any = None) -> Any:
+        """`Session.answer` in the default session. Only an identity implicit keeps its history from the next caller."""
+        return await self._default_session.answer(text, output=output)
+
+    @overload
+    def answer_sync(self, text: str) -> str: ...
+    @overload
+    def answer_sync(self, text: str, *, output: TypeForm[T]) -> T: ...
+    def answer_sync(self, text: str, *, output: Any = None) -> Any:
+        """`answer`, for code with no event loop."""
+        return self._default_session.answer_sync(text, output=output)
+
+    def stream(
+        self, text: str | None = None, *, output: Any = None
+    ) -> AbstractAsyncContextManager[AsyncIterator[Event]]:
+        """`Session.stream` in the default session."""
+        return self._default_session.stream(text, output=output)
+
+    def as_tool(
+        self,
+        *,
+        name: str | None = None,
+        description: str | None = None,
+        output: Any = None,
+        timeout: float | None = None,
+        approval: Approval = False,
+    ) -> Tool:
+        """This agent as a tool, which takes its templates' unset variables or, if there are none, a `question`.
+
+        Each call is a fresh session, under the caller's scope with this agent's own on top. It obeys the caller's
+        read-only mode and policy, adds to the caller's usage, and refuses its own calls that need approval.
+        """
+        access = Access.VIEW if self._engine.runtime.read_only else Access.DELEGATE
+        options = Options(access=access, name=name, description=description, timeout=timeout, approval=approval)
+        return agent_tool(self._engine, options, output)
+
+    async def close(self) -> None:
+        """Close long-lived values, its sessions' too, tear skills down, and close the stores that it opened."""
+        try:
+            await self._toolbox.close()
+        finally:
+            self._engine.held.clear()
+            for store in self._opened:
+                await in_store(store, store.close)
+
+    async def __aenter__(self) -> Self:
+        await self._toolbox.__aenter__()
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.close()

@@ -1,0 +1,45 @@
+"""Telling subscribers about a session's new rows."""
+
+import asyncio
+import copy
+import inspect
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any
+
+from skills_di.agent.journal import published
+from skills_di.records import Row
+from skills_di.tools.frames import Frame
+from skills_di.tools.identity import Identity
+from skills_di.tools.logs import report
+
+Subscriber = Callable[[dict[str, Any]], Awaitable[object] | object]
+
+
+class Subscriptions:
+    def __init__(self) -> None:
+        self._subscribers: dict[object, tuple[str, Subscriber, Identity]] = {}
+
+    def add(self, subject: str, subscriber: Subscriber, identity: Identity) -> Callable[[], None]:
+        key = object()
+        self._subscribers[key] = (subject, subscriber, identity)
+
+        def unsubscribe() -> None:
+            self._subscribers.pop(key, None)
+
+        return unsubscribe
+
+    async def notify(self, frame: Frame, rows: Sequence[Row]) -> None:
+        for subject, data in (item for row in rows for item in published(row)):
+            for wanted, subscriber, identity in tuple(self._subscribers.values()):
+                # One who subscribed as someone else, before the session had an owner, hears nothing.
+                if wanted == subject and identity in ({}, frame.identity):
+                    await _tell(frame, subject, subscriber, copy.deepcopy(data))
+
+
+async def _tell(frame: Frame, subject: str, subscriber: Subscriber, data: dict[str, Any]) -> None:
+    context = frame.new_context()
+    try:
+        if inspect.isawaitable(outcome := context.run(subscriber, data)):
+            await context.run(asyncio.ensure_future, outcome)
+    except Exception as error:
+        report(f"a subscriber to `{subject}` failed", error, frame.secrets)

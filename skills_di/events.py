@@ -1,0 +1,54 @@
+"""What `session.stream()` yields."""
+
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from skills_di.messages import ToolCall, Usage
+
+__all__ = ["ApprovalRequested", "Event", "TextDelta", "ToolCalled", "ToolReturned", "TurnEnded"]
+
+
+@dataclass(frozen=True, slots=True)
+class TextDelta:
+    """A piece of the model's text."""
+
+    text: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ToolCalled:
+    """The model asked for a tool. Its arguments are not yet validated."""
+
+    id: str
+    tool: str
+    arguments: dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ToolReturned:
+    """A call has its result: `content` is what the model will read."""
+
+    id: str
+    tool: str
+    content: str
+    is_error: bool
+
+
+@dataclass(frozen=True, slots=True)
+class ApprovalRequested:
+    """A call waits for a decision, or for its result if `call.needs_result`."""
+
+    call: ToolCall
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class TurnEnded:
+    """The last event. Either `output` is what `answer` would return, or `pending` is what the turn waits for."""
+
+    output: Any
+    pending: tuple[ToolCall, ...]
+    usage: Usage
+    """Of the whole session so far."""
+
+
+Event: TypeAlias = TextDelta | ToolCalled | ToolReturned | ApprovalRequested | TurnEnded
