@@ -52,3 +52,11 @@ def sql(url, statement):
     with connect(url) as connection:
         cursor = connection.execute(statement)
         return cursor.fetchall() if cursor.description else None
+
+
+def expire_leases(url):
+    sql(url, "UPDATE skills_di_sessions SET lease_expires = created")
+
+
+def contents(session):
+    return [message["content"] for message in session.messages]

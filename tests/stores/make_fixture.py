@@ -1,0 +1,96 @@
+"""Keep a dump of the current format on each database: `python -m tests.stores.make_fixture`.
+
+A real agent writes the session, with a scripted model. A released dump is never made again, so this refuses to
+overwrite one. Changing `Clinic` changes its tools' versions, which the dumps hold.
+"""
+
+import asyncio
+import subprocess
+import tempfile
+from contextlib import suppress
+from datetime import date
+from pathlib import Path
+
+from skills_di import (
+    ApprovalRequired,
+    DataTables,
+    Depends,
+    IgnoreDepends,
+    Implicit,
+    SkillsAgent,
+    SkillSet,
+    data_tables,
+    tool_method,
+    view_action,
+)
+from skills_di.stores.migrations import VERSION
+from skills_di.testing import ScriptedModel, call
+from tests.stores.samples import connect
+from tests.support.postgres import new_database, programs
+
+FORMATS = Path(__file__).parent / "formats"
+GREETING = "Grüße 😀, NUL \0, half \ud83d. Use the south clinic."
+
+patient = Implicit[int]("patient", identity=True)
+clinic = Implicit[str]("clinic", default="north")
+
+
+class Clinic(SkillSet):
+    """Book visits."""
+
+    @tool_method
+    def choose(self, name: str) -> str:
+        """Choose a clinic."""
+        clinic.set(name)
+        return "chosen"
+
+    @view_action
+    def chosen(self, where: str = IgnoreDepends(clinic)) -> str:
+        """Name the chosen clinic."""
+        return where
+
+    @tool_method(approval=True)
+    def book(
+        self,
+        day: date,
+        where: str = Depends(clinic),
+        who: int = IgnoreDepends(patient),
+        tables: DataTables = IgnoreDepends(data_tables),
+    ) -> str:
+        """Book a visit."""
+        tables.publish("visits", [{"day": day, "where": where}])
+        return f"visit {len(tables['visits'])} of patient {who}: {day}, {where}"
+
+
+async def fill(url):
+    model = ScriptedModel(call("choose", name="south"), "South it is.", call("book", day="2027-03-01"))
+    async with SkillsAgent(model=model, skills=[Clinic], store=url, log=True) as agent:
+        session = agent.session("kept", scopes=[patient.bind(42)])
+        await session.attach("visits", [{"day": "2026-05-04", "where": "north"}])
+        await session.configure(temperature=0.25)
+        await session.answer(GREETING)
+        with suppress(ApprovalRequired):
+            await session.answer("Book 1 March.")
+
+
+def dump_sqlite():
+    with tempfile.TemporaryDirectory() as folder:
+        asyncio.run(fill(url := f"sqlite:///{folder}/store.db"))
+        with connect(url) as connection:
+            return list(connection.iterdump())
+
+
+def dump_postgres():
+    with new_database() as url:
+        asyncio.run(fill(url))
+        command = [programs() / "pg_dump", "--inserts", "--no-owner", "--no-privileges", url]
+        dump = subprocess.check_output(command, encoding="utf-8")
+    # Settings and psql commands would tie the dump to one release of PostgreSQL.
+    preamble = ("--", "\\", "SET ", "SELECT pg_catalog.set_config")
+    return [line for line in dump.split("\n") if line and not line.startswith(preamble)]
+
+
+if __name__ == "__main__":
+    for kind, lines in [("sqlite", dump_sqlite()), ("postgresql", dump_postgres())]:
+        with (FORMATS / f"{VERSION}.{kind}.sql").open("x", encoding="utf-8") as file:
+            print("-- Made by tests/stores/make_fixture.py, with a scripted model.", *lines, sep="\n", file=file)
