@@ -1,15 +1,17 @@
 """`Tool`: one thing that a model can call."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, Unpack
 
 from skills_di.errors import DeclarationError
 from skills_di.injection.state import remember
 from skills_di.tools.blueprint import Blueprint
+from skills_di.tools.data_files import FilePath
 from skills_di.tools.functions import read_function
 from skills_di.tools.options import Access, legal_name
+from skills_di.tools.schema_tools import Handler, Keywords, file_blueprints, schema_blueprint
 
 
 class Tool:
@@ -29,6 +31,31 @@ class Tool:
         if not callable(function):
             raise DeclarationError(f"a tool is a Tool or a callable, not a {type(function).__name__}.")
         return Tool(*read_function(function))
+
+    @classmethod
+    def from_schema(
+        cls, definition: Mapping[str, Any], handler: Handler | None = None, **options: Unpack[Keywords]
+    ) -> "Tool":
+        """A tool whose arguments are checked against a JSON Schema. Needs the `schema` extra.
+
+        Args:
+            definition: `name`, `description` and `parameters`: bare, or as Chat Completions or Responses wrap them.
+                A name that is illegal on the wire, such as `math.sum`, is mapped, and a toolbox takes either.
+            handler: Its first parameter gets the validated arguments as a dict; its others are injected and hidden.
+                With none, the turn pauses until `session.supply` gives the result.
+            options: Those of `tool_method`, and `writes`: False makes it a view action, and True a tool method.
+        """
+        return Tool(schema_blueprint(definition, handler, options))
+
+    @classmethod
+    def from_schema_file(
+        cls, path: FilePath, handlers: Mapping[str, Handler | None], **options: Unpack[Keywords]
+    ) -> "list[Tool]":
+        """`from_schema` for a JSON file that holds a definition, a list of them, or `{"tools": [...]}`.
+
+        `handlers` has each tool's handler, or None, under its name in the file. The options apply to all of them.
+        """
+        return [Tool(blueprint) for blueprint in file_blueprints(path, handlers, options)]
 
     @property
     def name(self) -> str:
