@@ -1,0 +1,88 @@
+"""Asking an MCP client's user to approve a call."""
+
+import asyncio
+import json
+import secrets
+from functools import partial
+
+from mcp import MCPError, types
+from mcp.server.context import ServerRequestContext
+from mcp.types.version import MODERN_PROTOCOL_VERSIONS, is_version_at_least
+
+from skills_di.integrations.approvals import OpenQuestions, call_or_ask
+from skills_di.messages import ToolCall
+from skills_di.tools.policy import Decision, denial
+from skills_di.tools.results import ToolResult
+from skills_di.tools.toolbox import Toolbox
+
+ANSWER_SECONDS = 600
+KEY = "approval"
+FORM = {
+    "type": "object",
+    "properties": {"approve": {"type": "boolean", "title": "Run this call", "default": False}},
+    "required": ["approve"],
+}
+DECLINED = "The user did not approve it."
+UNANSWERED = "The user could not be asked, or did not answer in time."
+STALE = "The approval was already used, has expired, or is for another call. Call again to ask afresh."
+
+
+class Elicitor:
+    """Runs calls, and asks about those that need approval in the way that the request's protocol version has."""
+
+    def __init__(self) -> None:
+        self._questions = OpenQuestions(ANSWER_SECONDS)
+
+    async def call(
+        self, view: Toolbox, context: ServerRequestContext, params: types.CallToolRequestParams
+    ) -> ToolResult | types.InputRequiredResult:
+        if params.request_state is not None:
+            return await self._answered(view, params, params.request_state)
+        if view._approver is not None or not _can_ask(context):
+            return await view.call(params.name, params.arguments)
+        if context.protocol_version not in MODERN_PROTOCOL_VERSIONS:
+            return await view.call(params.name, params.arguments, approver=partial(_ask_now, context))
+        # From 2026-07-28 a server sends no requests: it returns the question, and the client repeats the call.
+        outcome = await call_or_ask(view, params.name, params.arguments)
+        if isinstance(outcome, ToolResult):
+            return outcome
+        ticket = secrets.token_urlsafe()
+        await self._questions.put(view, ticket, params.name, params.arguments, outcome)
+        form = types.ElicitRequestFormParams(message=_message(outcome), requested_schema=FORM)
+        return types.InputRequiredResult(input_requests={KEY: types.ElicitRequest(params=form)}, request_state=ticket)
+
+    async def _answered(self, view: Toolbox, params: types.CallToolRequestParams, ticket: str) -> ToolResult:
+        question = await self._questions.take(view, ticket, params.name, params.arguments)
+        if question is None or not _approves((params.input_responses or {}).get(KEY)):
+            return ToolResult(f"Error: {denial(STALE if question is None else DECLINED)}", is_error=True)
+        return await question.run_approved(view, params.name, params.arguments)
+
+
+def _can_ask(context: ServerRequestContext) -> bool:
+    capabilities = context.session.client_capabilities
+    modes = capabilities.elicitation if capabilities else None
+    if modes is None or not is_version_at_least(context.protocol_version, "2025-06-18"):
+        return False
+    return modes.form is not None or modes.url is None  # Naming no mode means forms.
+
+
+async def _ask_now(context: ServerRequestContext, call: ToolCall) -> Decision:
+    try:
+        async with asyncio.timeout(ANSWER_SECONDS):
+            answer = await context.session.elicit_form(_message(call), FORM, related_request_id=context.request_id)
+    except (MCPError, TimeoutError):
+        return Decision.deny(UNANSWERED)
+    return Decision.allow() if _approves(answer) else Decision.deny(DECLINED)
+
+
+def _approves(answer: object) -> bool:
+    if not isinstance(answer, types.ElicitResult):
+        return False
+    return answer.action == "accept" and (answer.content or {}).get("approve") is True
+
+
+def _message(call: ToolCall) -> str:
+    # A model wrote the arguments, so nothing in them may redraw or reorder what the user reads.
+    arguments = json.dumps(call.arguments, ensure_ascii=False)
+    shown = "".join(char if char.isprintable() else json.dumps(char)[1:-1] for char in arguments)
+    return f"Run `{call.tool}` with {shown}? {call.reason}".rstrip()
