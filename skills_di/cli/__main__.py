@@ -1,0 +1,3 @@
+from skills_di.cli import main
+
+main()

@@ -1,0 +1,182 @@
+"""The commands and their options. Each imports what it needs when it runs."""
+
+import sys
+from typing import Annotated
+
+from typer import Argument, Exit, Option, Typer
+
+from skills_di.cli import exits
+from skills_di.cli.reporting import reported
+from skills_di.cli.settings import Settings
+from skills_di.cli.targets import load
+
+app = Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+Reference = Annotated[str, Argument(metavar="TARGET", help="An agent, toolbox or skill: module:name or file.py:name.")]
+Values = Annotated[list[str] | None, Option("--set", metavar="NAME=VALUE", help="Bind an implicit. Repeatable.")]
+Variables = Annotated[
+    list[str] | None, Option("--set-env", metavar="NAME=VARIABLE", help="Bind one from the environment, for a secret.")
+]
+Files = Annotated[list[str] | None, Option("--set-file", metavar="NAME=PATH", help="Bind one from a file.")]
+AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+Yes = Annotated[bool, Option("--yes", "-y", help="Approve every call that needs approval.")]
+SetUp = Annotated[bool, Option("--setup", help="Run the skills' setup() first, for tools that it finds.")]
+SessionId = Annotated[str | None, Option(metavar="ID", help="Start or go on with a stored session.")]
+OtherStore = Annotated[
+    str | None, Option(metavar="FILE_OR_URL", help="Keep the session here, not in the agent's store.")
+]
+ModelName = Annotated[str | None, Option(metavar="NAME", help="Ask the agent's endpoint for this model.")]
+StorePlace = Annotated[str, Argument(metavar="STORE", envvar="SKILLS_DI_STORE", help="A SQLite file or a store's URL.")]
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"skills-di {version('skills-di')}")
+        raise Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, Option("--version", callback=_show_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Inspect, call, chat with and serve skills."""
+
+
+@app.command()
+def inspect(
+    reference: Reference,
+    tools: Annotated[list[str] | None, Argument(metavar="[TOOL]...", help="Only these tools.")] = None,
+    values: Values = None,
+    variables: Variables = None,
+    files: Files = None,
+    setup: SetUp = False,
+    as_json: AsJson = False,
+) -> None:
+    """Show what the model can set, and what is hidden.
+
+    No loader runs, and no secret is shown.
+    """
+    from skills_di.cli import inspection, outline
+
+    with reported() as terminal:
+        target = load(reference, Settings(values, variables, files), terminal)
+        with target.listing(set_up=setup):
+            report = inspection.report(target, tools or ())
+        if as_json:
+            terminal.out.json(report)
+        else:
+            outline.draw(report, terminal.out)
+
+
+@app.command()
+def call(
+    reference: Reference,
+    tool: Annotated[str, Argument(metavar="TOOL", help="The tool's name.")],
+    arguments: Annotated[str, Argument(metavar="[ARGS]", help="A JSON object, or - to read one from stdin.")] = "{}",
+    values: Values = None,
+    variables: Variables = None,
+    files: Files = None,
+    yes: Yes = False,
+    as_json: AsJson = False,
+) -> None:
+    """Run one tool, with no model."""
+    from skills_di.cli import calling
+
+    with reported() as terminal:
+        target = load(reference, Settings(values, variables, files), terminal)
+        calling.call(target, tool, _read_input() if arguments == "-" else arguments, yes=yes, as_json=as_json)
+
+
+@app.command()
+def chat(
+    reference: Reference,
+    values: Values = None,
+    variables: Variables = None,
+    files: Files = None,
+    session: SessionId = None,
+    store: OtherStore = None,
+    model: ModelName = None,
+    yes: Yes = False,
+) -> None:
+    """Talk to an agent, and approve its calls.
+
+    Ctrl-C stops a turn, and Ctrl-D ends the chat.
+    """
+    from skills_di.cli import conversation
+
+    with reported() as terminal:
+        target = load(reference, Settings(values, variables, files), terminal)
+        conversation.chat(target, conversation.Options(session, store, model, yes))
+
+
+@app.command()
+def run(
+    reference: Reference,
+    question: Annotated[str | None, Argument(metavar="[QUESTION]", help="By default, or for -, stdin.")] = None,
+    values: Values = None,
+    variables: Variables = None,
+    files: Files = None,
+    session: SessionId = None,
+    store: OtherStore = None,
+    model: ModelName = None,
+    yes: Yes = False,
+    verbose: Annotated[bool, Option("--verbose", "-v", help="Show calls and results on stderr.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Ask one question, and print the answer."""
+    from skills_di.cli import conversation
+
+    with reported() as terminal:
+        if question == "-" or (question is None and not sys.stdin.isatty()):
+            question = _read_input()
+        if not (question and question.strip()):
+            raise exits.Failure(exits.Exit.USAGE, "there is no question. Give it after the target, or on stdin.")
+        target = load(reference, Settings(values, variables, files), terminal)
+        options = conversation.Options(session, store, model, yes)
+        conversation.run(target, question.strip(), options, verbose=verbose, as_json=as_json)
+
+
+@app.command()
+def logs(
+    place: StorePlace,
+    tool: Annotated[str | None, Option(metavar="NAME", help="Only this tool.")] = None,
+    session: Annotated[str | None, Option(metavar="ID", help="Only this session.")] = None,
+    failed: Annotated[bool | None, Option("--failed/--succeeded", help="Only runs that ended so.")] = None,
+    since: Annotated[str | None, Option(metavar="WHEN", help="An age such as 15m or 7d, or an ISO time.")] = None,
+    limit: Annotated[int, Option("--limit", "-n", min=1, max=1_000_000, metavar="N", help="The latest N.")] = 20,
+    as_json: AsJson = False,
+) -> None:
+    """List the recorded runs of tools."""
+    from skills_di.cli import records
+
+    with reported() as terminal, records.existing_store(place) as store:
+        start = None if since is None else records.read_time(since)
+        entries = store.logs(tool=tool, session_id=session, failed=failed, since=start, limit=limit)
+        records.show_logs(entries, terminal, as_json=as_json)
+
+
+@app.command()
+def sessions(
+    place: StorePlace,
+    show: Annotated[str | None, Option(metavar="ID", help="Print this session's messages.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List a store's sessions, or show one."""
+    from skills_di.cli import records
+
+    with reported() as terminal, records.existing_store(place) as store:
+        if show is None:
+            records.show_sessions(store.sessions(), terminal, as_json=as_json)
+        else:
+            records.show_messages(store, show, terminal.out, as_json=as_json)
+
+
+def _read_input() -> str:
+    try:
+        return sys.stdin.buffer.read().decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise exits.Failure(exits.Exit.USAGE, "standard input is not UTF-8 text.") from None

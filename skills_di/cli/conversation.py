@@ -1,0 +1,169 @@
+"""`chat` and `run`: turns of a session, with the person at the terminal deciding on its calls."""
+
+import asyncio
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from typing import NamedTuple
+
+from skills_di import Session, SkillsError, ToolCall
+from skills_di.cli.approval import ask_approval, ask_result
+from skills_di.cli.exits import Exit, Failure
+from skills_di.cli.records import store_url
+from skills_di.cli.reporting import explain
+from skills_di.cli.targets import Target
+from skills_di.cli.terminal import Terminal
+from skills_di.cli.transcript import Transcript
+from skills_di.events import Event, ToolCalled, ToolReturned, TurnEnded
+from skills_di.stores import MemoryStore
+
+
+class Options(NamedTuple):
+    session: str | None
+    store: str | None
+    model: str | None
+    yes: bool
+
+
+def run(target: Target, question: str, options: Options, *, verbose: bool, as_json: bool) -> None:
+    """Print the answer alone."""
+    terminal, calls = target.terminal, {}
+    transcript = Transcript(terminal.err)
+
+    def watch(event: Event) -> None:
+        if isinstance(event, ToolCalled | ToolReturned):
+            calls.setdefault(event.id, {}).update(asdict(event))
+            if verbose:
+                transcript.show(event)
+
+    with _opened(target, options, watch) as conversation:
+        try:
+            ended = conversation.turn(question)
+        except EOFError:
+            raise Failure(Exit.NOT_APPROVED, "a call was left undecided, and did not run.") from None
+    if as_json:
+        usage = asdict(ended.usage)
+        terminal.out.json(
+            {"answer": ended.output, "session": options.session, "calls": [*calls.values()], "usage": usage}
+        )
+    else:
+        terminal.out.write(ended.output.removesuffix("\n") + "\n")
+
+
+def chat(target: Target, options: Options) -> None:
+    """On a terminal, an error or Ctrl-C ends only the turn. In a pipe, each line is a message and an error ends all."""
+    terminal = target.terminal
+    transcript = Transcript(terminal.out)
+
+    def watch(event: Event) -> None:
+        transcript.show(event)
+        if isinstance(event, TurnEnded):
+            transcript.end_line()
+
+    with _opened(target, options, watch) as conversation:
+        if not terminal.can_ask:
+            for text in filter(None, map(str.strip, sys.stdin)):
+                transcript.question(text)
+                conversation.turn(text)
+            return
+        waiting = conversation.runner.run(conversation.session.pending())
+        _greet(target, conversation.session, options)
+        while True:
+            try:
+                if waiting:
+                    pending, waiting = waiting, []
+                    conversation.turn(None, pending)
+                elif text := _next_message(terminal):
+                    conversation.turn(text)
+            except EOFError:
+                return
+            except KeyboardInterrupt:
+                transcript.end_line()
+                terminal.note(" Stopped.")
+            except SkillsError as error:
+                transcript.end_line()
+                terminal.error(explain(error))
+
+
+def _greet(target: Target, session: Session, options: Options) -> None:
+    model = options.model or target.as_agent()._engine.model.name
+    target.terminal.note(f"{target.reference} on {model}. Ctrl-C stops a turn, Ctrl-D ends the chat.")
+    if session.id is not None:
+        target.terminal.note(f"Session {session.id}, with {len(session.messages)} earlier messages.")
+
+
+def _next_message(terminal: Terminal) -> str:
+    terminal.err.line()
+    try:
+        return terminal.ask("> ").strip()
+    except KeyboardInterrupt:
+        return ""
+
+
+@dataclass
+class _Conversation:
+    """The event loop runs only during a turn, so Ctrl-C cancels the turn and prompts are plain blocking reads."""
+
+    session: Session
+    runner: asyncio.Runner
+    terminal: Terminal
+    watch: Callable[[Event], None]
+    yes: bool
+
+    def turn(self, text: str | None, pending: Sequence[ToolCall] = ()) -> TurnEnded:
+        """Go on until the model has answered."""
+        while True:
+            for call in pending:
+                self._decide(call)
+            ended = self.runner.run(self._stream(text))
+            if not ended.pending:
+                return ended
+            text, pending = None, ended.pending
+
+    async def _stream(self, text: str | None) -> TurnEnded:
+        async with self.session.stream(text) as events:
+            async for event in events:
+                self.watch(event)
+        assert isinstance(event, TurnEnded)
+        return event
+
+    def _decide(self, call: ToolCall) -> None:
+        session, run = self.session, self.runner.run
+        if self.yes and not call.needs_result:
+            run(session.approve(call.id))
+        elif not self.terminal.can_ask:
+            raise Failure(Exit.NOT_APPROVED, self._nobody_to_ask(call))
+        elif call.needs_result:
+            result = ask_result(call, self.terminal)
+            run(session.supply(call.id, result) if result else session.deny(call.id))
+        else:
+            decision = ask_approval(call, self.terminal)
+            run(session.approve(call.id) if decision.verdict == "allow" else session.deny(call.id, decision.reason))
+
+    def _nobody_to_ask(self, call: ToolCall) -> str:
+        need, advice = ("its result", "") if call.needs_result else ("approval", " --yes approves every call.")
+        if self.session.id is not None:
+            advice += f" The call waits in the store: decide it in `chat --session {self.session.id}`."
+        return f"`{call.tool}` needs {need}, and there is no terminal to ask on.{advice}"
+
+
+@contextmanager
+def _opened(target: Target, options: Options, watch: Callable[[Event], None]) -> Iterator[_Conversation]:
+    agent = target.as_agent()
+    engine = agent._engine
+    if options.store is not None:
+        if options.session is None:
+            raise Failure(Exit.USAGE, "only a session with an id is stored. Add --session ID.")
+        store = agent._open(store_url(options.store))
+        if engine.runtime.log is engine.store:
+            engine.runtime.log = store
+        engine.store = store
+    if options.session is not None and type(engine.store) is MemoryStore:
+        raise Failure(Exit.USAGE, f"{target.reference} has no store to keep a session in. Add --store FILE_OR_URL.")
+    with target.running() as runner:
+        engine.runtime.catalog.offer(engine.runtime.read_only).check(target.scope())
+        session = agent.session(options.session, scopes=target.toolbox._overrides)
+        if options.model is not None:
+            runner.run(session.configure(model=options.model))
+        yield _Conversation(session, runner, target.terminal, watch, options.yes)

@@ -1,0 +1,195 @@
+"""What `inspect` finds, as JSON data. It reads graphs and runs no loader."""
+
+from collections.abc import Hashable, Iterator, Sequence
+from datetime import date
+from decimal import Decimal
+from pathlib import PurePath
+from typing import Any
+from uuid import UUID
+
+from skills_di import Implicit, Tool
+from skills_di.cli.exits import Exit, Failure
+from skills_di.cli.importing import nearest
+from skills_di.cli.targets import Target
+from skills_di.cli.type_names import schema_type, type_name
+from skills_di.injection import hints
+from skills_di.injection.graph import Node, Resolver, Slot, Source, _same
+from skills_di.injection.secrets import hide_within
+from skills_di.injection.signatures import EMPTY, Kind, Signature, key_of, name_of
+from skills_di.injection.state import Entry, Override, Scope
+from skills_di.tools.blueprint import Use
+from skills_di.tools.results import to_json_value
+
+FORMAT = 1
+Json = dict[str, Any]
+
+
+def report(target: Target, only: Sequence[str]) -> Json:
+    """Of the named tools, or of all if none is named."""
+    offered = target.toolbox.tools
+    for name in only:
+        if name not in offered:
+            raise Failure(Exit.USAGE, f"there is no tool named `{name}`. {nearest(name, offered)}".rstrip())
+    reader, runtime = _Reader(target), target.toolbox._runtime
+    # All are read: another tool's graph may show that an implicit here is part of a secret.
+    tools = {name: reader.tool(tool) for name, tool in offered.items()}
+    policy = None if runtime.policy is None else reader.hook(runtime.policy)
+    found = {
+        "format": FORMAT,
+        "target": target.reference,
+        "read_only": runtime.read_only,
+        "instructions": target.toolbox.instructions,
+        "tools": [tools[name] for name in only or tools],
+        "policy": policy,
+        "implicits": reader.implicits(),
+    }
+    hidden: Json = hide_within(found, target.terminal.secrets)
+    return hidden
+
+
+class _Reader:
+    def __init__(self, target: Target) -> None:
+        self._scope = target.scope()
+        self._settings = target.settings
+        self._implicits: dict[Implicit[Any], tuple[Json, Any]] = {}
+        """Each one's state and value."""
+        self._secret: set[Implicit[Any]] = set()
+        """Secrets, and the implicits that they are made from."""
+        self._building: list[Hashable] = []
+
+    def tool(self, tool: Tool) -> Json:
+        blueprint, schema = tool._blueprint, tool.parameters
+        uses = blueprint.uses()
+        loaded = self._parameters(next(uses)) if blueprint.injector else []
+        predicate = self.hook(next(uses)) if blueprint.options.predicate else None
+        inner = [parameter for use in uses for parameter in self._parameters(use) if not parameter["visible"]]
+        fields = getattr(blueprint.parameters, "_fields", {})
+        loaders = {parameter["name"]: parameter["loader"] for parameter in loaded if parameter["visible"]}
+        visible = [
+            {
+                "name": name,
+                "visible": True,
+                "type": type_name(fields[name].hint) if name in fields else schema_type(described),
+                "required": name in schema.get("required", ()),
+                "loader": loaders.get(fields[name].name) if name in fields else None,
+            }
+            for name, described in schema.get("properties", {}).items()
+        ]
+        hidden = [parameter for parameter in loaded if not parameter["visible"]]
+        return {
+            "name": tool.name,
+            "version": tool.version,
+            "description": tool.description,
+            "writes": tool.writes,
+            "approval": predicate or bool(blueprint.options.approval),
+            "has_handler": blueprint.injector is not None,
+            "schema": schema,
+            "parameters": [*visible, *hidden],
+            "inner": inner,
+            "unbound": sorted({name for p in (*hidden, *inner, predicate or {}) for name in _unbound(p)}),
+        }
+
+    def hook(self, use: Use) -> Json:
+        return {"name": name_of(use.injector.function), "inputs": self._parameters(use)}
+
+    def implicits(self) -> list[Json]:
+        """Those that the graphs read so far need, and any others that are bound."""
+        for key, entry in self._scope.entries.items():
+            if isinstance(key, Implicit) and key not in self._implicits and entry.override.signature is None:
+                self._implicits[key] = ({"state": "bound", "by": self._origin(entry)}, entry.override.target)
+        return [
+            {"name": implicit.name, "type": type_name(implicit._caster.hint)}
+            | {"identity": implicit.identity, "secret": implicit.secret}
+            | state
+            | ({} if implicit.secret or implicit in self._secret else _value(value))
+            for implicit, (state, value) in self._implicits.items()
+        ]
+
+    def _parameters(self, use: Use) -> list[Json]:
+        described = []
+        for root in use.graph(self._scope).values():
+            parameter, node = root.inputs[0]
+            loader = self._loader(node, self._scope, secret=False)
+            kind = {"visible": parameter.visible, "type": type_name(parameter.hint)}
+            described.append({"name": parameter.name} | kind | {"loader": loader})
+        return described
+
+    def _loader(self, node: Node, scope: Scope, *, secret: bool) -> Json:
+        if node.source is Source.KEPT:
+            return self._kept(node, scope, secret=secret)
+        if node.source in (Source.ARGUMENT, Source.PARAMETER):
+            return {"name": node.name, "kind": "argument"}
+        found: Json = {"name": node.name, "kind": "implicit" if node.variable else "loader"}
+        entry = _entry(node.target, scope)
+        function = entry.override.target if entry else node.target
+        if node.origin:
+            found["by"] = self._origin(entry) if entry else node.origin
+        if node.source is Source.CALL and function is not _same:
+            found |= {"where": hints.location(function), "cleans_up": node.kind.yields}
+        if node.source is Source.CALL and node.origin:
+            found["replacement"] = node.inputs[0][1].name if function is _same else name_of(function)
+        if isinstance(node.variable, Implicit):
+            secret = secret or node.variable.secret
+            found |= self._implicit(node, found, function, secret=secret)
+        found["inputs"] = [
+            {"name": "" if function is _same else parameter.name, "loader": self._loader(below, scope, secret=secret)}
+            for parameter, below in node.inputs
+            if parameter.marker or parameter.default is EMPTY
+        ]
+        return found
+
+    def _kept(self, node: Node, scope: Scope, *, secret: bool) -> Json:
+        """A long-lived value is built from its owner's bindings alone, so its graph is resolved under those."""
+        kept = node.target
+        if (key := key_of(kept.loader)) in self._building:
+            getattr(scope, kept.level).recipe(kept)  # Raises, with the cycle drawn.
+        own = getattr(scope, kept.level)._own_scope()
+        self._building.append(key)
+        found = self._loader(Resolver(kept.loader, Signature(Kind.FUNCTION), own).kept(kept), own, secret=secret)
+        self._building.pop()
+        return found | {"lifetime": kept.level}
+
+    def _implicit(self, node: Node, found: Json, value: Any, *, secret: bool) -> Json:
+        implicit = node.variable
+        assert isinstance(implicit, Implicit)
+        if node.source is Source.VALUE:
+            state = {"state": "bound", "by": found["by"]} if node.origin else {"state": "default"}
+        elif node.source is Source.UNBOUND:
+            state, value = {"state": "unbound"}, EMPTY
+        else:
+            state, value = {"state": "loaded", "by": found["by"]}, EMPTY
+        if secret:
+            self._secret.add(implicit)
+        if implicit not in self._implicits or state["state"] == "unbound":
+            self._implicits[implicit] = (state, value)
+        return state | {"identity": implicit.identity, "secret": implicit.secret}
+
+    def _origin(self, entry: Entry) -> str:
+        return "--set" if entry.override in self._settings else entry.origin
+
+
+def _entry(target: Any, scope: Scope) -> Entry | None:
+    """The override that a node fetches when it runs, if it does."""
+    if isinstance(target, Override):
+        return Entry(target, "provider", None, None)
+    if not isinstance(target, Slot):
+        return None
+    entry = scope.entries[target.key]
+    for _ in range(target.depth):
+        assert entry.beneath is not None
+        entry = entry.beneath
+    return entry
+
+
+def _unbound(use: Json) -> Iterator[str]:
+    loader = use.get("loader", use)
+    if loader.get("state") == "unbound":
+        yield loader["name"]
+    for below in loader.get("inputs", ()):
+        yield from _unbound(below)
+
+
+def _value(value: Any) -> Json:
+    """Only plain values: an object's fields or repr could hold anything."""
+    plain = value is None or isinstance(value, str | int | float | date | Decimal | UUID)
+    return {"value": to_json_value(value)} if plain else {"value": str(value)} if isinstance(value, PurePath) else {}

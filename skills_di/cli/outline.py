@@ -1,0 +1,105 @@
+"""Drawing what `inspect` found. The layout is the same in a pipe, with no colour and no wrapping."""
+
+from typing import Any
+
+from skills_di.cli.escaping import literal, shortened
+from skills_di.cli.terminal import Screen
+
+Json = dict[str, Any]
+Parts = list[str | tuple[str, str]]
+_MARGIN = len("  approval  ")
+
+
+def draw(report: Json, screen: Screen) -> None:
+    for tool in report["tools"]:
+        _tool(tool, screen)
+        screen.say()
+    if not report["tools"]:
+        screen.say("No tools are on offer.")
+    if report["policy"]:
+        screen.say(("policy", "bold"), f" {report['policy']['name']}")
+        _section("hidden", report["policy"]["inputs"], {}, screen)
+        screen.say()
+    _implicits(report["implicits"], screen)
+
+
+def _tool(tool: Json, screen: Screen) -> None:
+    traits = ["writes" if tool["writes"] else "reads"]
+    if approval := tool["approval"]:
+        traits.append("needs approval" if approval is True else f"needs approval if {approval['name']}")
+    if not tool["has_handler"]:
+        traits.append("no handler")
+    summary = " ".join(tool["description"].split("\n\n")[0].split())
+    kind = (f" ({', '.join(traits)})", "yellow" if tool["writes"] else "green")
+    screen.say((tool["name"], "bold"), kind, f"  {summary}", hang=2)
+    properties = tool["schema"].get("properties", {})
+    _section("visible", [p for p in tool["parameters"] if p["visible"]], properties, screen)
+    _section("hidden", [p for p in tool["parameters"] if not p["visible"]], {}, screen)
+    _section("approval", approval["inputs"] if isinstance(approval, dict) else [], {}, screen)
+    _section("inner", tool["inner"], {}, screen)
+
+
+def _section(title: str, parameters: list[Json], properties: Json, screen: Screen) -> None:
+    for index, parameter in enumerate(parameters):
+        label = f"  {'' if index else title}".ljust(_MARGIN), "cyan" if title == "visible" else "magenta"
+        parts: Parts = [label, parameter["name"], (f": {parameter['type']}", "dim")]
+        schema = properties.get(parameter["name"])
+        if loader := parameter["loader"]:
+            parts += [" <- ", *_loader(loader)]
+        elif isinstance(schema, dict) and "default" in schema:
+            parts.append(f" = {shortened(literal(schema['default']), 40)}")
+        elif not parameter["required"]:
+            parts.append((" (optional)", "dim"))
+        screen.say(*parts, hang=_MARGIN + 4)
+        _inputs(loader or {}, " " * _MARGIN, screen)
+
+
+def _inputs(loader: Json, indent: str, screen: Screen) -> None:
+    inputs = loader.get("inputs", [])
+    for use in inputs:
+        last = use is inputs[-1]
+        fork, stem = ("`- ", "|  ") if screen.options.ascii_only else ("└─ " if last else "├─ ", "│  ")
+        name = f"{use['name']} <- " if use["name"] else ""
+        screen.say((indent + fork, "dim"), name, *_loader(use["loader"]), hang=len(indent) + 5)
+        _inputs(use["loader"], indent + ("   " if last else stem), screen)
+
+
+def _loader(loader: Json) -> Parts:
+    if loader["kind"] == "argument":
+        return ["the argument ", (loader["name"], "cyan")]
+    notes: list[tuple[str, str]] = [(flag, "dim") for flag in ("identity", "secret") if loader.get(flag)]
+    if "lifetime" in loader:
+        notes.append((f"one per {loader['lifetime']}", "dim"))
+    if "replacement" in loader:
+        notes.append((f"{loader['by']} overrides it with {loader['replacement']}", "yellow"))
+    if loader.get("state") == "unbound":
+        notes.append(("unbound", "red"))
+    parts: Parts = [(loader["name"], "bold"), "" if loader["kind"] == "implicit" else "()"]
+    for index, note in enumerate(notes):
+        parts += [(", " if index else "  [", "dim"), note]
+    return [*parts, ("]" if notes else "", "dim")]
+
+
+def _implicits(implicits: list[Json], screen: Screen) -> None:
+    names = [f"  {implicit['name']}: {implicit['type']}" for implicit in implicits]
+    width = min(max(map(len, names), default=0), 32) + 2
+    screen.say(("implicits", "bold"), "" if implicits else ": none")
+    for name, implicit in zip(names, implicits, strict=True):
+        head, _, kind = f"{name}  ".ljust(width).partition(":")
+        screen.say(head, (f":{kind}", "dim"), *_state(implicit), hang=width)
+
+
+def _state(implicit: Json) -> Parts:
+    name, state = implicit["name"], implicit["state"]
+    if state == "unbound":
+        option = f"--set-env {name}=VARIABLE" if implicit["secret"] else f"--set {name}=VALUE"
+        return [("unbound", "red"), (f"  (give it with {option})", "dim")]
+    value = (
+        shortened(literal(implicit["value"]), 60)
+        if "value" in implicit
+        else "[hidden]"
+        if implicit["secret"]
+        else "..."
+    )
+    source = {"default": "default", "bound": "bound by {by}", "loaded": "overridden by {by}"}[state]
+    return [value, (f"  ({source.format_map(implicit)})", "dim")]

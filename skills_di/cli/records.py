@@ -1,0 +1,140 @@
+"""`logs` and `sessions`: reading a store."""
+
+import json
+import re
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import asdict
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote, unquote
+
+from rich.table import Column
+
+from skills_di.cli.escaping import literal
+from skills_di.cli.exits import Exit, Failure
+from skills_di.cli.importing import nearest
+from skills_di.cli.terminal import Screen, Terminal
+from skills_di.cli.transcript import Transcript
+from skills_di.records import LogEntry, SessionInfo
+from skills_di.stores import Store, open_store
+
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
+
+
+def store_url(place: str) -> str:
+    """A bare path is a SQLite file."""
+    return place if "://" in place else f"sqlite:///{quote(place)}"
+
+
+@contextmanager
+def existing_store(place: str) -> Iterator[Store]:
+    """Opening a store makes its file and tables, which a command that only reads must not do for a mistyped path."""
+    url = store_url(place)
+    with closing(open_store(url)) as store:
+        if url.startswith("sqlite://"):
+            _require_tables(Path(unquote(url.removeprefix("sqlite://").removeprefix("/").partition("?")[0])))
+        yield store
+
+
+def _require_tables(path: Path) -> None:
+    if not path.is_file():
+        raise Failure(Exit.STORE, f"there is no store at {path}.")
+    try:
+        with closing(sqlite3.connect(path)) as database:
+            found = database.execute("SELECT 1 FROM sqlite_master WHERE name = 'skills_di_format'").fetchone()
+    except sqlite3.Error as error:
+        raise Failure(Exit.STORE, f"cannot read {path}: {error}.") from None
+    if not found:
+        raise Failure(Exit.STORE, f"{path} is not a skills-di store: it has none of its tables.")
+
+
+def read_time(text: str) -> datetime:
+    """An age such as `15m`, or an ISO date or time, in UTC unless it says otherwise."""
+    try:
+        if age := re.fullmatch(r"(\d+)([smhd])", text):
+            return datetime.now(UTC) - timedelta(**{_UNITS[age[2]]: int(age[1])})
+        moment = datetime.fromisoformat(text)
+        return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+    except (ValueError, OverflowError):
+        raise Failure(Exit.USAGE, "--since takes an age (90s, 15m, 2h, 7d) or an ISO date or time.") from None
+
+
+def show_logs(entries: list[LogEntry], terminal: Terminal, *, as_json: bool) -> None:
+    """`entries` are the newest first, as a store gives them. They are shown with the newest last."""
+    screen, entries = terminal.out, entries[::-1]
+    if as_json:
+        screen.json([asdict(entry) for entry in entries])
+    elif not entries:
+        terminal.note("No runs match. An agent records them if it has log=True.")
+    elif screen.is_terminal:
+        columns = [Column("time (UTC)", no_wrap=True, style="dim"), Column("tool", style="cyan", overflow="fold")]
+        columns += [Column("ms", justify="right", no_wrap=True), _folded("arguments"), _folded("result")]
+        screen.table(columns, map(_log_row, entries))
+    else:
+        screen.table([], map(_log_line, entries))
+
+
+def _log_row(entry: LogEntry) -> list[str | tuple[str, str]]:
+    result = (entry.output or "", "") if entry.error is None else (entry.error, "red")
+    arguments = " ".join(f"{name}={literal(value)}" for name, value in entry.arguments.items())
+    return [f"{entry.time:%m-%d %H:%M:%S}", entry.tool, f"{entry.duration * 1000:.0f}", arguments, result]
+
+
+def _log_line(entry: LogEntry) -> list[str]:
+    outcome = ("ok", entry.output or "") if entry.error is None else ("error", entry.error)
+    head = [_iso(entry.time), entry.session_id or "-", entry.tool, entry.version, f"{entry.duration * 1000:.0f}"]
+    return [*head, literal(entry.arguments), *outcome]
+
+
+def show_sessions(sessions: list[SessionInfo], terminal: Terminal, *, as_json: bool) -> None:
+    screen = terminal.out
+    if as_json:
+        screen.json([asdict(info) for info in sessions])
+    elif not sessions:
+        terminal.note("The store has no sessions. Only a session with an id is stored.")
+    else:
+        time = (lambda moment: f"{moment:%Y-%m-%d %H:%M}") if screen.is_terminal else _iso
+        columns = [Column("id", style="cyan", overflow="fold"), _folded("owner"), Column("rows", justify="right")]
+        columns += [Column(f"{title} (UTC)", no_wrap=True, style="dim") for title in ("created", "updated")]
+        screen.table(
+            columns, ([s.id, literal(s.owner), str(s.rows), time(s.created), time(s.updated)] for s in sessions)
+        )
+
+
+def show_messages(store: Store, session_id: str, screen: Screen, *, as_json: bool) -> None:
+    owners = {info.id: info.owner for info in store.sessions()}
+    owner = json.dumps(owners.get(session_id), sort_keys=True, separators=(",", ":"))
+    if session_id not in owners or (page := store.read(session_id, owner)) is None:
+        raise Failure(Exit.USAGE, f"there is no session `{session_id}`. {nearest(session_id, owners)}".rstrip())
+    messages = [row.data for row in page.rows if row.subject == "messages"]
+    if as_json:
+        screen.json(messages)
+        return
+    transcript, tools = Transcript(screen), {}
+    for message in messages:
+        content = _text(message.get("content"))
+        if message["role"] == "user":
+            transcript.question(content)
+        elif message["role"] == "tool":
+            transcript.returned(tools.get(message["tool_call_id"], ""), content, is_error="is_error" in message)
+        else:
+            transcript.text(content)
+        for call in message.get("tool_calls") or ():
+            tools[call["id"]] = call["function"]["name"]
+            transcript.called(tools[call["id"]], call["function"]["arguments"])
+        transcript.end_line()
+
+
+def _text(content: Any) -> str:
+    return content if isinstance(content, str) else "" if content is None else literal(content)
+
+
+def _folded(title: str) -> Column:
+    return Column(title, overflow="fold")
+
+
+def _iso(moment: datetime) -> str:
+    return moment.isoformat(timespec="seconds")
