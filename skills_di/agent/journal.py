@@ -7,7 +7,7 @@
 | `tools` | `tools`: each one's `name` and `version` |
 | `config` | Changed settings; null resets one |
 | `table` | `name`, and the `rows` to append to that data table |
-| `progress` | Private. `event` is `turn`, `usage`, `set`, or a call's new status: `asked`, `approved` or `started` |
+| `progress` | Private. `event` is `turn`, `usage`, `set`, `request`, or a call's `asked`, `approved` or `started` |
 
 Results are stored in the order in which they came, and read in the order of their calls.
 """
@@ -73,8 +73,6 @@ def public(message: Message) -> Message:
 class Journal:
     """Folds rows into state. It does no I/O."""
 
-    __slots__ = ("call_ids", "calls", "config", "logged", "messages", "steps", "tables", "turn_start", "usage")
-
     def __init__(self, tables: dict[str, Rows]) -> None:
         self.tables = tables
         self.messages: list[Message] = []
@@ -84,6 +82,8 @@ class Journal:
         self.calls: dict[str, CallState] = {}
         """The last reply's calls, by our id, until all have results."""
         self.call_ids: set[str] = set()
+        self.requests: set[str] = set()
+        """Ids of remote requests that have been applied, so that a repeat is not."""
         self.usage = NO_USAGE
         self.steps = 0
         self.turn_start = 0
@@ -155,6 +155,8 @@ class Journal:
             self.steps, self.turn_start = 0, len(self.messages)
         elif event == "usage":
             self.usage += Usage(data["requests"], data["input_tokens"], data["output_tokens"])
+        elif event == "request":
+            self.requests.add(data["id"])
         elif event != "set" and (call := self.calls.get(data["call"])) is not None and call.result is None:
             call.status = Status(event)
             call.request = data if call.status is Status.ASKED else call.request

@@ -149,6 +149,9 @@ class Turn:
             if step.tool.writes:
                 # Committed first: a write never starts without the lease, and is never silently run again.
                 await self.commit([call.status_row(Status.STARTED)])
+                # Under a lease that several processes share, another may have got there first.
+                if call.result is not None:
+                    return Status.DONE
                 if call.starts > 1 and not step.tool._blueprint.options.repeatable:
                     return await self._finish(call, interrupted(writes=True), is_error=True)
             outcome = await step.run()

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -107,18 +107,20 @@ class Blueprint:
         if not self.takes_dict:
             return bound, values
         # A property named like one of the handler's injected parameters must not take that parameter's place.
-        return (values,), {
-            name: values[name] for name in self.keywords if name in values and name not in self._shadowed
-        }
+        return (values,), self._named(values, (name for name in self.keywords if name not in self._shadowed))
 
     def predicate_arguments(self, values: Mapping[str, Any]) -> dict[str, Any]:
-        """The visible arguments, defaults included, that the predicate and its loaders may take by name."""
+        """The visible arguments that the predicate and its loaders may take by name."""
         assert self.options.predicate is not None
         own = {p.name for p in self.options.predicate.signature.parameters if p.marker or p.default is not EMPTY}
-        if self.takes_dict or self.injector is None:
-            properties = self.definition.parameters.get("properties", {})
-            defaults = {name: p.get("default") if isinstance(p, dict) else None for name, p in properties.items()}
-        else:
-            defaults = {p.name: p.default for p in self.injector.signature.parameters}
-        names = (name for name in (*self.keywords, *sorted(self.fillable)) if name not in own)
-        return {name: values[name] if name in values else defaults.get(name) for name in names}
+        return self._named(values, (name for name in (*self.keywords, *sorted(self.fillable)) if name not in own))
+
+    def _named(self, values: Mapping[str, Any], names: Iterable[str]) -> dict[str, Any]:
+        return {name: values[name] if name in values else self._defaults.get(name) for name in names}
+
+    @cached_property
+    def _defaults(self) -> dict[str, Any]:
+        if self.injector is not None and not self.takes_dict:
+            return {parameter.name: parameter.default for parameter in self.injector.signature.parameters}
+        properties = self.definition.parameters.get("properties", {})
+        return {name: schema.get("default") for name, schema in properties.items() if isinstance(schema, dict)}
