@@ -1,0 +1,78 @@
+"""`Turn` and its ledger, for steps that may be repeated or may run twice at once."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from skills_di.agent.journal import CallState
+from skills_di.agent.ledger import StoredLedger, in_store
+from skills_di.agent.loop import Status
+from skills_di.agent.turn import Turn
+from skills_di.injection.threads import finish
+from skills_di.records import Lease, Row
+
+
+class SharedLedger(StoredLedger):
+    """Writes under a lease that outlasts the step: the workflow passes its token from each step to the next."""
+
+    @asynccontextmanager
+    async def borrowed(self, token: str) -> AsyncIterator[None]:
+        """Keep the turn's lease alive. Raises `SessionConflict` if it was released or taken."""
+        lease, seconds = Lease(self.id, token), self.conversation.runtime.limits.lease_seconds
+        # It may have expired while no worker was free, which does no harm unless another writer has come since.
+        await in_store(self.store, lambda: self.store.renew(lease, seconds))
+        self.use(lease)
+        renewal = asyncio.create_task(self._renew(lease, seconds))
+        try:
+            yield
+        finally:
+            self.lease = None
+            renewal.cancel()
+            await finish(renewal)
+
+    @asynccontextmanager
+    async def acquired(self, *, keep: bool) -> AsyncIterator[str]:
+        """Take a new lease and give its token. With `keep`, it is released only if the block fails."""
+        try:
+            await self.acquire()
+            assert self.lease is not None and self._renewal is not None
+            yield self.lease.token
+            if keep:
+                self.lease = None
+                self._renewal.cancel()
+        finally:
+            await self.release()
+
+    async def revoke(self, token: str) -> None:
+        """Release the turn's lease. From here on, the store refuses whatever an earlier attempt still commits."""
+        await in_store(self.store, lambda: self.store.release(Lease(self.id, token)))
+
+
+class StepTurn(Turn):
+    ledger: SharedLedger
+    _batch: list[Row] | None = None
+
+    @asynccontextmanager
+    async def recorded_as(self, request_id: str) -> AsyncIterator[None]:
+        """Commit the block's rows together with the request's id, by which a repeat knows that it has nothing to do."""
+        rows = self._batch = []
+        try:
+            yield
+        finally:
+            self._batch = None
+        await self.commit([*rows, Row("progress", {"event": "request", "id": request_id})])
+
+    def is_of(self, request_id: str) -> bool:
+        """True if the session's latest turn is the one that this request began or resumed."""
+        return self.journal.requests.get(request_id) == self.journal.turn_start
+
+    async def commit(self, rows: list[Row]) -> None:
+        if self._batch is None:
+            await super().commit(rows)
+        else:
+            self._batch += rows
+
+    async def _finish(self, call: CallState, content: str, is_error: bool) -> Status:
+        # The journal ignores a second result, but not the implicits and table rows that would be committed with it.
+        await self.ledger.refresh()
+        return await super()._finish(call, content, is_error) if call.result is None else Status.DONE

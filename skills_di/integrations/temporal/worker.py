@@ -1,0 +1,93 @@
+"""Serving agents from a Temporal task queue."""
+
+import asyncio
+from collections.abc import Mapping
+from contextlib import AsyncExitStack
+from datetime import timedelta
+from typing import Any
+
+from temporalio.client import Client
+from temporalio.envconfig import ClientConfig
+from temporalio.worker import Worker
+
+from skills_di.agent.agent import SkillsAgent
+from skills_di.agent.engine import Engine
+from skills_di.errors import DeclarationError, SkillsError
+from skills_di.integrations.temporal.activities import Activities
+from skills_di.integrations.temporal.wire import TASK_QUEUE
+from skills_di.integrations.temporal.workflow import RequestWorkflow
+from skills_di.stores import MemoryStore
+
+
+def create_worker(
+    client: Client, agents: Mapping[str, SkillsAgent], *, task_queue: str = TASK_QUEUE, **options: Any
+) -> Worker:
+    """A Temporal worker that serves the agents under these names. Run it with `async with` or `await worker.run()`.
+
+    Every worker on a task queue needs the same agents, on a database that they all share. The caller closes the agents.
+
+    Args:
+        options: For `temporalio.worker.Worker`. By default, running steps get 30 seconds to end at shutdown.
+    """
+    activities = Activities(_engines(agents))
+    defaults: dict[str, Any] = {
+        "graceful_shutdown_timeout": timedelta(seconds=30),
+        # A step hears of its cancellation in the reply to a heartbeat, which Temporal would otherwise hold back.
+        "max_heartbeat_throttle_interval": timedelta(seconds=activities.heartbeat_seconds),
+    }
+    return Worker(
+        client,
+        task_queue=task_queue,
+        workflows=[RequestWorkflow, *options.pop("workflows", ())],
+        activities=[*activities.definitions(), *options.pop("activities", ())],
+        **defaults | options,
+    )
+
+
+async def run_worker(
+    agents: Mapping[str, SkillsAgent],
+    *,
+    address: str | None = None,
+    namespace: str | None = None,
+    task_queue: str = TASK_QUEUE,
+    **options: Any,
+) -> None:
+    """Connect to Temporal and serve the agents until cancelled. Then let running steps end, and close the agents.
+
+    Raises `DeclarationError` if an agent has no database store, and `SkillsError` if the server cannot be reached.
+
+    Args:
+        agents: Each agent, by the name that clients know it by.
+        address: The server's `host:port`. By default, that of Temporal's own configuration (`TEMPORAL_ADDRESS` or its
+            profile file, which also give TLS and an API key), or else `localhost:7233`.
+        namespace: By default, from the same configuration, or else `default`.
+        options: As for `create_worker`.
+    """
+    _engines(agents)
+    config = ClientConfig.load_client_connect_config()
+    config["target_host"] = address = address or config.get("target_host") or "localhost:7233"
+    if namespace is not None:
+        config["namespace"] = namespace
+    async with AsyncExitStack() as stack:
+        for agent in agents.values():
+            await stack.enter_async_context(agent)
+        try:
+            client = await Client.connect(**config)
+        except RuntimeError as error:
+            raise SkillsError(f"cannot connect to Temporal at {address}. Is it running there? {error}") from error
+        async with create_worker(client, agents, task_queue=task_queue, **options):
+            await asyncio.Event().wait()
+
+
+def _engines(agents: Mapping[str, SkillsAgent]) -> dict[str, Engine]:
+    if not (isinstance(agents, Mapping) and agents):
+        raise DeclarationError('a worker takes its agents by name, as in {"support": agent}.')
+    for name, agent in agents.items():
+        if not (isinstance(name, str) and isinstance(agent, SkillsAgent)):
+            raise DeclarationError(f"a worker serves SkillsAgent objects by name, and {name!r} does not name one.")
+        if isinstance(agent.store, MemoryStore):
+            raise DeclarationError(
+                f"the agent {name!r} keeps its sessions in memory, where other workers cannot reach them. "
+                'Give it a database that they all share: SkillsAgent(store="postgresql://...").'
+            )
+    return {name: agent._engine for name, agent in agents.items()}
