@@ -1,0 +1,57 @@
+"""Turning text into vectors."""
+
+import threading
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cache
+from typing import TYPE_CHECKING, SupportsFloat
+
+from skills_di.errors import StoreError
+from skillsets._extras import needs_extra
+
+if TYPE_CHECKING:
+    from fastembed import TextEmbedding
+
+_REPOSITORY = "Xenova/all-MiniLM-L6-v2"
+_loading = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Embedder:
+    """An embedding model.
+
+    Args:
+        name: Stored with the vectors, so that one model's are never compared with another's.
+        embed: Gives a vector for each text. It is called from many threads at once.
+    """
+
+    name: str
+    embed: Callable[[list[str]], Iterable[Iterable[SupportsFloat]]]
+
+
+def embedder() -> Embedder:
+    """Load the embedder: all-MiniLM-L6-v2 on the CPU, which is fetched from Hugging Face when it is first used."""
+    return Embedder("all-MiniLM-L6-v2", _embed_with_minilm)
+
+
+def _embed_with_minilm(texts: list[str]) -> Iterable[Iterable[SupportsFloat]]:
+    with _loading:
+        model = _minilm()
+    return model.embed(texts, batch_size=32)
+
+
+@cache
+def _minilm() -> "TextEmbedding":
+    """One for the process: it is large, and holds nothing of any tenant's."""
+    with needs_extra("The default embedder", "knowledge"):
+        from fastembed import TextEmbedding
+        from fastembed.common.model_description import ModelSource, PoolingType
+    if all(model["model"] != _REPOSITORY for model in TextEmbedding.list_supported_models()):
+        TextEmbedding.add_custom_model(_REPOSITORY, PoolingType.MEAN, True, ModelSource(hf=_REPOSITORY), dim=384)
+    try:
+        return TextEmbedding(_REPOSITORY)
+    except Exception as error:
+        raise StoreError(
+            f"the embedding model {_REPOSITORY} cannot be loaded. Its first use needs Hugging Face: connect once, "
+            "set FASTEMBED_CACHE_PATH to a folder that has it, or replace the `embedder` loader."
+        ) from error

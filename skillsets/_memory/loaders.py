@@ -1,0 +1,34 @@
+"""The loaders behind `Memory`."""
+
+from collections.abc import Callable, Iterator
+
+from skills_di import lifetime
+from skillsets._extras import needs_extra
+from skillsets._memory.notes import NoteStore, ProcessNotes
+
+
+@lifetime("agent")
+def note_store() -> NoteStore:
+    """Load the back end: by default, notes that last until the agent closes."""
+    return ProcessNotes()
+
+
+def sql_notes(url: str) -> Callable[[], Iterator[NoteStore]]:
+    """A replacement for `note_store` that keeps notes at `sqlite:///path` or `postgresql://...`.
+
+    The URL and the extra are checked now. The database is opened, and its tables made, on first use.
+    """
+    with needs_extra("Memory in SQL", "postgres" if str(url).startswith("postgres") else "sqlite"):
+        from skillsets._memory.sql import SQLNotes
+        from skillsets._sql.engines import engine_factory
+    make_engine = engine_factory(url, create=True)
+
+    @lifetime("agent")
+    def notes_in_sql() -> Iterator[NoteStore]:
+        engine = make_engine()
+        try:
+            yield SQLNotes(engine)
+        finally:
+            engine.dispose()
+
+    return notes_in_sql

@@ -1,0 +1,85 @@
+"""Transactions with a deadline, which the database itself keeps from writing unless they may."""
+
+import math
+import sqlite3
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from sqlalchemy import Connection, CursorResult, Engine, Executable
+
+from skills_di.errors import DeclarationError
+
+_STEPS_BETWEEN_CHECKS = 100_000
+
+
+class Overdue(Exception):
+    """The transaction's time ran out between two statements."""
+
+
+class Transaction:
+    def __init__(self, connection: Connection, seconds: float) -> None:
+        self.connection = connection
+        self.on_sqlite = connection.dialect.name == "sqlite"
+        self._deadline = time.monotonic() + seconds
+
+    def overdue(self) -> bool:
+        return time.monotonic() >= self._deadline
+
+    def milliseconds_left(self) -> int:
+        """Never 0, which to a database means no limit. Raises `Overdue` instead."""
+        left = math.ceil((self._deadline - time.monotonic()) * 1000)
+        if left <= 0:
+            raise Overdue
+        return left
+
+    def limit_next_statement(self) -> None:
+        """Have the database give up its next statement, or its wait for a lock, at the deadline."""
+        setting = "PRAGMA busy_timeout" if self.on_sqlite else "SET LOCAL statement_timeout"
+        self.connection.exec_driver_sql(f"{setting} = {self.milliseconds_left()}").close()
+
+    def execute(self, statement: Executable, values: Mapping[str, Any] | None = None) -> CursorResult[Any]:
+        self.limit_next_statement()
+        return self.connection.execute(statement, values)
+
+
+@contextmanager
+def transaction(engine: Engine, *, write: bool, seconds: float) -> Iterator[Transaction]:
+    """Commit if `write` is true and the block ends well and in time; otherwise roll back.
+
+    It relies on none of the engine's settings and leaves them as they were, so the engine may be the application's.
+    """
+    if engine.dialect.name not in ("sqlite", "postgresql"):
+        raise DeclarationError(f"only SQLite and PostgreSQL are supported, and this engine is {engine.dialect.name}.")
+    with engine.connect() as connection, ExitStack() as undo:
+        current = Transaction(connection, seconds)
+        driver: Any = connection.connection.driver_connection
+        if current.on_sqlite:
+            _guard_sqlite(driver, current, write, undo)
+        connection.begin()
+        if current.on_sqlite:
+            if not driver.in_transaction:
+                # A transaction that read first could not wait for the write lock: it would fail at once.
+                current.limit_next_statement()
+                connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
+        elif driver.autocommit:
+            connection.exec_driver_sql("BEGIN" if write else "BEGIN READ ONLY")
+        elif not write:
+            connection.exec_driver_sql("SET TRANSACTION READ ONLY")
+        yield current
+        if write:
+            current.limit_next_statement()
+            connection.commit()
+
+
+def _guard_sqlite(driver: sqlite3.Connection, current: Transaction, write: bool, undo: ExitStack) -> None:
+    for pragma in ("busy_timeout", "query_only"):
+        (before,) = driver.execute(f"PRAGMA {pragma}").fetchone()
+        undo.callback(driver.execute, f"PRAGMA {pragma} = {before}")
+    if not write:
+        driver.execute("PRAGMA query_only = ON")
+    # A failed COMMIT, as for a deferred constraint, leaves the transaction open, though SQLAlchemy takes it for ended.
+    undo.callback(driver.rollback)
+    driver.set_progress_handler(current.overdue, _STEPS_BETWEEN_CHECKS)
+    undo.callback(driver.set_progress_handler, None, 0)
