@@ -33,6 +33,8 @@ class Limits:
             value = getattr(self, field.name)
             if value is not None or field.default is not None:
                 require_positive(field.name, value, whole=field.name != "lease_seconds")
+        if self.lease_seconds > 86_400:
+            raise DeclarationError("`lease_seconds` is at most 86,400. A running turn renews its lease by itself.")
 
 
 def require_positive(name: str, value: object, *, whole: bool) -> None:

@@ -18,8 +18,7 @@ from skills_di.tools.typed_parameters import TypedParameters
 
 def agent_tool(engine: Engine, options: Options, output: Any) -> Tool:
     name = legal_name(options.name or engine.name)
-    tools = engine.runtime.catalog.tools
-    wanted = {variable for p in engine.prompts if not isinstance(p, str) for variable in p._variables(tools)}
+    wanted = {variable for p in engine.prompts if not isinstance(p, str) for variable in p._variables()}
     variables = sorted(wanted - engine.variables.keys())
 
     async def delegate(arguments: dict[str, Any], /) -> Any:

@@ -62,7 +62,8 @@ class Ledger:
 
     def _forget(self) -> None:
         conversation = self.conversation
-        for held in (conversation.tables, conversation.owner.written, conversation.owner.variables):
+        owner = conversation.owner
+        for held in (conversation.tables, conversation.unsaved, owner.written, owner.variables):
             held.clear()
         self.journal = Journal(conversation.tables)
 
@@ -114,6 +115,7 @@ class StoredLedger(Ledger):
             if not (implicit.identity or implicit.secret):
                 try:
                     self.conversation.owner.written[implicit] = implicit.bind(value)
+                    self.conversation.unsaved.pop(implicit, None)
                 except CastError as error:
                     logger.warning("session %r: a stored value was not restored: %s", self.id, error)
 

@@ -184,7 +184,8 @@ class Session:
 
     async def delete(self) -> None:
         """Close the session, and remove its rows and logs."""
-        async with self._holding() as (live, _):
+        # Without reading, so that a damaged session can be deleted. The store checks the owner.
+        async with self._holding(read=False) as (live, _):
             await live.ledger.delete()
             await live.conversation.close()
         self._engine.held.discard(live)
@@ -257,7 +258,7 @@ class Session:
             self._history = []
 
     @asynccontextmanager
-    async def _holding(self) -> AsyncIterator[tuple[Live, Turn]]:
+    async def _holding(self, *, read: bool = True) -> AsyncIterator[tuple[Live, Turn]]:
         """Check the owner, wait for earlier turns and catch up with the store. Nothing is written or claimed yet."""
         identity = await self._engine.runtime.claims(self._overrides).settle()
         live = self._live_for(identity)
@@ -267,8 +268,9 @@ class Session:
         ticket = await live.queue.enter(wait=self._queues)
         frame = None
         try:
-            await live.ledger.refresh()
-            self._live = live
+            if read:
+                await live.ledger.refresh()
+                self._live = live
             frame = Frame(conversation, identity, self._overrides)
             turn = Turn(self._engine, live.ledger, frame, self._variables)
             turn.can_pause = self._can_pause

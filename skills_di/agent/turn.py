@@ -1,8 +1,9 @@
 """The loop's effects, done in this process."""
 
 import copy
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict
+from functools import cache
 from typing import Any
 
 from skills_di.agent.engine import Engine
@@ -12,11 +13,13 @@ from skills_di.agent.ledger import Ledger, StoredLedger, in_store
 from skills_di.agent.loop import OpenCall, Progress, Status
 from skills_di.agent.outputs import Output
 from skills_di.agent.replies import reply_rows
+from skills_di.agent.streaming import Emit, announce
 from skills_di.errors import ApprovalRequired, OutputError, ToolError, UsageError
-from skills_di.events import Event, TextDelta, ToolCalled, ToolReturned
+from skills_di.events import TextDelta
 from skills_di.injection.implicit import Implicit
 from skills_di.injection.secrets import hide_within
 from skills_di.injection.state import Override
+from skills_di.injection.threads import capture
 from skills_di.messages import ModelReply, ModelRequest
 from skills_di.records import Row
 from skills_di.tools.dispatch import NOBODY_TO_ASK, Dispatch, Request, interrupted
@@ -37,7 +40,7 @@ class Turn:
         self.frame = frame
         self.output: Output | None = None
         self.can_pause = True
-        self.emit: Callable[[Event], None] | None = None
+        self.emit: Emit | None = None
         self.notify: Callable[[Frame, Sequence[Row]], Awaitable[None]] | None = None
         self._variables = variables
         self._prompts: list[str] | None = None
@@ -210,42 +213,40 @@ class Turn:
 
     async def commit(self, rows: list[Row]) -> None:
         """Commit the rows, and with them whatever calls have set, published and spent since the last commit."""
-        rows = [*self._effects(), *rows]
+        unsaved = self.frame.conversation.unsaved
+        settings = self._settings(unsaved.values()) if unsaved and isinstance(self.ledger, StoredLedger) else {}
+        rows = [*self._effects(), *settings.values(), *rows]
         calls = {call.call_id: call for call in self.journal.calls.values()} if self.emit else {}
         await self.ledger.commit(rows)
+        for binding in settings:
+            if unsaved.get(binding.key) is binding:
+                del unsaved[binding.key]
         if self.emit is not None:
-            self._announce(self.emit, rows, calls)
+            announce(self.emit, rows, calls)
         if self.notify is not None:
             await self.notify(self.frame, rows)
 
     def _effects(self) -> list[Row]:
-        settings, published, usages = self.frame.take_effects()
-        rows = [usage_row(usage) for usage in usages]
+        published, usages = self.frame.take_effects()
         secrets = self.frame.secrets if published else ()
-        rows += [Row("table", {"name": name, "rows": hide_within(data, secrets)}) for name, data in published]
-        if isinstance(self.ledger, StoredLedger):
-            rows += filter(None, map(self._setting_row, settings))
+        tables = (Row("table", {"name": name, "rows": hide_within(data, secrets)}) for name, data in published)
+        return [*map(usage_row, usages), *tables]
+
+    def _settings(self, bindings: Iterable[Override]) -> dict[Override, Row]:
+        """Rows for those that can be stored."""
+        rows = {}
+        for binding in bindings:
+            implicit = binding.key
+            if not isinstance(implicit, Implicit) or implicit.secret:
+                continue
+            stored = capture(to_json_value, binding.target)
+            if stored.error is None and hide_within(stored.value, self.frame.secrets) == stored.value:
+                rows[binding] = Row("progress", {"event": "set", "name": implicit.name, "value": stored.value})
+            else:
+                _warn_once(implicit.name)
         return rows
 
-    def _setting_row(self, binding: Override) -> Row | None:
-        implicit = binding.key
-        assert isinstance(implicit, Implicit)
-        if not implicit.secret:
-            try:
-                value = to_json_value(binding.target)
-                if hide_within(value, self.frame.secrets) == value:
-                    return Row("progress", {"event": "set", "name": implicit.name, "value": value})
-            except ValueError:
-                pass
-            logger.warning("`%s` holds a secret or has no JSON form, so it is kept in memory only", implicit.name)
-        self.frame.conversation.unstored = True
-        return None
 
-    @staticmethod
-    def _announce(emit: Callable[[Event], None], rows: list[Row], calls: dict[str, CallState]) -> None:
-        for subject, data in rows:
-            if subject == "tool_calls":
-                calls[data["call_id"]] = CallState(data["id"], data["call_id"], data["tool"], "")
-                emit(ToolCalled(id=data["id"], tool=data["tool"], arguments=copy.deepcopy(data["arguments"])))
-            elif subject == "messages" and (call := calls.get(data.get("tool_call_id", ""))) is not None:
-                emit(ToolReturned(id=call.id, tool=call.tool, content=data["content"], is_error="is_error" in data))
+@cache
+def _warn_once(name: str) -> None:
+    logger.warning("a value of `%s` holds a secret or has no JSON form, so it is kept in memory only", name)

@@ -1,7 +1,5 @@
 """Everything about a tool that does not depend on the agent, the instance or the call."""
 
-import hashlib
-import json
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,6 +12,7 @@ from skills_di.injection.signatures import EMPTY
 from skills_di.injection.state import NO_SCOPE, Scope, Variable
 from skills_di.messages import ToolDefinition
 from skills_di.tools.arguments import Parameters
+from skills_di.tools.canonical import digest
 from skills_di.tools.options import Options
 
 
@@ -67,8 +66,7 @@ class Blueprint:
 
     @cached_property
     def version(self) -> str:
-        canonical = json.dumps(self.content, sort_keys=True, separators=(",", ":"))
-        return hashlib.sha256(canonical.encode()).hexdigest()[:16]
+        return digest(self.content)
 
     @cached_property
     def implicits(self) -> frozenset[Variable]:

@@ -31,10 +31,9 @@ class Frame:
         self.identity = identity
         self.limits = runtime.limits
         self.open = True
-        self.implicits_set: list[Override] = []
         self.published: list[tuple[str, Rows]] = []
         self.callee_usage: list[Usage] = []
-        """With the two above: what calls have done that the session has yet to commit."""
+        """With the above: what calls have done that the session has yet to commit."""
 
         outer = active.get()
         self.parent: Frame | None = outer.frame if outer else None
@@ -113,11 +112,11 @@ class Frame:
             is_value = isinstance(key, Implicit) and not key.identity and entry.override.signature is None
             if is_value and entry is not before.entries.get(key):
                 self.conversation.owner.written[key] = entry.override
-                self.implicits_set.append(entry.override)
+                self.conversation.unsaved[key] = entry.override
 
-    def take_effects(self) -> tuple[list[Override], list[tuple[str, Rows]], list[Usage]]:
-        effects = self.implicits_set, self.published, self.callee_usage
-        self.implicits_set, self.published, self.callee_usage = [], [], []
+    def take_effects(self) -> tuple[list[tuple[str, Rows]], list[Usage]]:
+        effects = self.published, self.callee_usage
+        self.published, self.callee_usage = [], []
         return effects
 
     def enclosing(self) -> Iterable["Frame"]:

@@ -1,7 +1,7 @@
 """What all the conversations of one agent or toolbox share, and what each keeps to itself."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from concurrent.futures import Future
 from typing import Any
 
@@ -60,7 +60,7 @@ class Runtime:
 class Conversation:
     """The state of one session or one scoped view."""
 
-    __slots__ = ("id", "identity", "owner", "party", "runtime", "tables", "unstored")
+    __slots__ = ("id", "identity", "owner", "party", "runtime", "tables", "unsaved")
 
     def __init__(self, runtime: Runtime, session_id: str | None = None) -> None:
         self.runtime = runtime
@@ -70,15 +70,14 @@ class Conversation:
         self.party: object = object()
         """Calls of one party wait for its unfinished writes."""
         self.tables: dict[str, Rows] = {}
-        self.unstored = False
-        """True once a tool has set an implicit that no store may or can keep."""
+        self.unsaved: dict[Hashable, Override] = {}
+        """Implicits that tools have set and no store has: not yet, or never, as with a secret."""
 
     @property
     def outlives_rows(self) -> bool:
         """True if it has state that could not be rebuilt from a store."""
-        return self.unstored or bool(
-            self.owner.variables or self.owner.keeps_values or self.runtime.straggling(self.party)
-        )
+        owner = self.owner
+        return bool(self.unsaved or owner.variables or owner.keeps_values or self.runtime.straggling(self.party))
 
     def admit(self, identity: Identity) -> None:
         """Raise `ScopeMismatch` if another identity has claimed the conversation."""

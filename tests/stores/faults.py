@@ -1,6 +1,7 @@
 """Ways to make a real database fail."""
 
-from contextlib import contextmanager
+import sqlite3
+from contextlib import contextmanager, suppress
 
 from sqlalchemy import Pool, event
 
@@ -30,9 +31,10 @@ def full(url):
         return
 
     [(pages,)] = sql(url, "PRAGMA page_count")
-    room = pages + 5
+    room, limited = pages + 5, set()
 
     def limit(connection, *_):
+        limited.add(connection)
         connection.execute(f"PRAGMA max_page_count = {room}").close()
 
     event.listen(Pool, "checkout", limit)
@@ -40,3 +42,6 @@ def full(url):
         yield
     finally:
         event.remove(Pool, "checkout", limit)
+        for connection in limited:  # The pool keeps them, limit and all.
+            with suppress(sqlite3.ProgrammingError):
+                connection.execute("PRAGMA max_page_count = 1000000").close()

@@ -54,7 +54,6 @@ async def test_a_full_database_loses_only_what_did_not_fit(url):
         assert contents(session) == ["1", "One.", "2", "Two."]
 
 
-@pytest.mark.xfail(strict=True, reason="the session keeps in memory a value that the store never got")
 async def test_an_implicit_whose_commit_failed_reads_the_same_in_every_process(url):
     clinic = Implicit[str]("clinic_of_failed_commit", default="north")
 
@@ -95,7 +94,6 @@ async def test_a_damaged_session_is_refused_before_the_model(url, data, words):
             await agent.session("s").answer("2")
 
 
-@pytest.mark.xfail(strict=True, raises=StoreError, reason="Session.delete reads the rows first")
 async def test_a_damaged_session_can_be_deleted(url):
     await damage_session(url, "{")
     async with SkillsAgent(model=ScriptedModel("Anew."), store=url) as agent:
