@@ -11,7 +11,6 @@ from skills_di.cli.targets import Target
 from skills_di.cli.terminal import Screen
 from skills_di.errors import UnboundError
 from skills_di.tools.arguments import read_arguments
-from skills_di.tools.catalog import Offer
 
 
 def call(target: Target, name: str, arguments: str, *, yes: bool, as_json: bool) -> None:
@@ -54,7 +53,7 @@ def _checked(target: Target, name: str, arguments: str) -> dict[str, Any]:
         sent = read_arguments(arguments, runtime.limits)
     except ToolError as error:
         raise Failure(Exit.USAGE, str(error)) from None
-    Offer({tool.name: tool}, (runtime.policy,) if runtime.policy else ()).check(target.scope())
+    target.check_bound({tool.name: tool})
     return sent
 
 

@@ -1,16 +1,22 @@
 """The commands and their options. Each imports what it needs when it runs."""
 
 import sys
+from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Exit, Option, Typer
+import typer
+from typer import Argument, Option, Typer
 
-from skills_di.cli import exits
+from skills_di.cli.exits import Exit, Failure
+from skills_di.cli.importing import find
 from skills_di.cli.reporting import reported
 from skills_di.cli.settings import Settings
+from skills_di.cli.stores import existing_store
 from skills_di.cli.targets import load
 
 app = Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+MANIFEST = Path("skills-manifest.json")
 
 Reference = Annotated[str, Argument(metavar="TARGET", help="An agent, toolbox or skill: module:name or file.py:name.")]
 Values = Annotated[list[str] | None, Option("--set", metavar="NAME=VALUE", help="Bind an implicit. Repeatable.")]
@@ -20,11 +26,10 @@ Variables = Annotated[
 Files = Annotated[list[str] | None, Option("--set-file", metavar="NAME=PATH", help="Bind one from a file.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Yes = Annotated[bool, Option("--yes", "-y", help="Approve every call that needs approval.")]
-SetUp = Annotated[bool, Option("--setup", help="Run the skills' setup() first, for tools that it finds.")]
+SetUp = Annotated[bool, Option("--setup/--no-setup", help="First run the skills' setup(), which may add tools.")]
+ManifestFile = Annotated[Path, Option("--file", "-f", metavar="PATH", help="The manifest.")]
 SessionId = Annotated[str | None, Option(metavar="ID", help="Start or go on with a stored session.")]
-OtherStore = Annotated[
-    str | None, Option(metavar="FILE_OR_URL", help="Keep the session here, not in the agent's store.")
-]
+OtherStore = Annotated[str | None, Option(metavar="FILE_OR_URL", help="Keep sessions here, not in the agent's store.")]
 ModelName = Annotated[str | None, Option(metavar="NAME", help="Ask the agent's endpoint for this model.")]
 StorePlace = Annotated[str, Argument(metavar="STORE", envvar="SKILLS_DI_STORE", help="A SQLite file or a store's URL.")]
 
@@ -34,7 +39,7 @@ def _show_version(wanted: bool) -> None:
         from importlib.metadata import version
 
         print(f"skills-di {version('skills-di')}")
-        raise Exit
+        raise typer.Exit
 
 
 @app.callback()
@@ -49,7 +54,7 @@ def _options(
 @app.command()
 def inspect(
     reference: Reference,
-    tools: Annotated[list[str] | None, Argument(metavar="[TOOL]...", help="Only these tools.")] = None,
+    tools: Annotated[list[str] | None, Argument(metavar="TOOL...", help="Only these tools.")] = None,
     values: Values = None,
     variables: Variables = None,
     files: Files = None,
@@ -76,7 +81,7 @@ def inspect(
 def call(
     reference: Reference,
     tool: Annotated[str, Argument(metavar="TOOL", help="The tool's name.")],
-    arguments: Annotated[str, Argument(metavar="[ARGS]", help="A JSON object, or - to read one from stdin.")] = "{}",
+    arguments: Annotated[str, Argument(metavar="ARGS", help="A JSON object, or - to read one from stdin.")] = "{}",
     values: Values = None,
     variables: Variables = None,
     files: Files = None,
@@ -116,7 +121,7 @@ def chat(
 @app.command()
 def run(
     reference: Reference,
-    question: Annotated[str | None, Argument(metavar="[QUESTION]", help="By default, or for -, stdin.")] = None,
+    question: Annotated[str | None, Argument(metavar="QUESTION", help="By default, or for -, stdin.")] = None,
     values: Values = None,
     variables: Variables = None,
     files: Files = None,
@@ -134,7 +139,7 @@ def run(
         if question == "-" or (question is None and not sys.stdin.isatty()):
             question = _read_input()
         if not (question and question.strip()):
-            raise exits.Failure(exits.Exit.USAGE, "there is no question. Give it after the target, or on stdin.")
+            raise Failure(Exit.USAGE, "there is no question. Give it after the target, or on stdin.")
         target = load(reference, Settings(values, variables, files), terminal)
         options = conversation.Options(session, store, model, yes)
         conversation.run(target, question.strip(), options, verbose=verbose, as_json=as_json)
@@ -153,7 +158,7 @@ def logs(
     """List the recorded runs of tools."""
     from skills_di.cli import records
 
-    with reported() as terminal, records.existing_store(place) as store:
+    with reported() as terminal, existing_store(place) as store:
         start = None if since is None else records.read_time(since)
         entries = store.logs(tool=tool, session_id=session, failed=failed, since=start, limit=limit)
         records.show_logs(entries, terminal, as_json=as_json)
@@ -168,15 +173,120 @@ def sessions(
     """List a store's sessions, or show one."""
     from skills_di.cli import records
 
-    with reported() as terminal, records.existing_store(place) as store:
+    with reported() as terminal, existing_store(place) as store:
         if show is None:
             records.show_sessions(store.sessions(), terminal, as_json=as_json)
         else:
             records.show_messages(store, show, terminal.out, as_json=as_json)
 
 
+@app.command()
+def lock(
+    reference: Reference,
+    file: ManifestFile = MANIFEST,
+    values: Values = None,
+    variables: Variables = None,
+    files: Files = None,
+    setup: SetUp = True,
+) -> None:
+    """Record the tools in a manifest."""
+    from skills_di.cli import locking
+
+    with reported() as terminal:
+        locking.lock(load(reference, Settings(values, variables, files), terminal), file, set_up=setup)
+
+
+@app.command()
+def diff(
+    reference: Reference,
+    file: ManifestFile = MANIFEST,
+    values: Values = None,
+    variables: Variables = None,
+    files: Files = None,
+    setup: SetUp = True,
+    strict: Annotated[bool, Option("--strict", help="Fail on a compatible change too.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Compare the tools with their manifest.
+
+    An unsafe or breaking change exits with 9.
+    """
+    from skills_di.cli import locking
+
+    with reported() as terminal:
+        target = load(reference, Settings(values, variables, files), terminal)
+        locking.diff(target, file, set_up=setup, strict=strict, as_json=as_json)
+
+
+@app.command()
+def serve(
+    reference: Reference,
+    values: Values = None,
+    variables: Variables = None,
+    files: Files = None,
+    name: Annotated[str, Option("--name", metavar="NAME", help="What the server calls itself.")] = "skills-di",
+    http: Annotated[bool, Option("--http", help="Serve streamable HTTP at /mcp, not stdio.")] = False,
+    host: Annotated[str | None, Option(metavar="ADDRESS", help="To listen on; by default 127.0.0.1.")] = None,
+    port: Annotated[int | None, Option(metavar="N", min=1, max=65535, help="By default 8000.")] = None,
+    identify: Annotated[
+        str | None, Option(metavar="MODULE:NAME", help="A function from a request to its scopes, or None to refuse it.")
+    ] = None,
+    allow_host: Annotated[list[str] | None, Option(metavar="NAME", help="A Host header to accept. Repeatable.")] = None,
+    allow_origin: Annotated[list[str] | None, Option(metavar="URL", help="An Origin to accept. Repeatable.")] = None,
+) -> None:
+    """Serve the tools over MCP."""
+    from skills_di.cli import serving
+
+    with reported() as terminal:
+        if not http and any(option is not None for option in (host, port, identify, allow_host, allow_origin)):
+            raise Failure(Exit.USAGE, "--host, --port, --identify, --allow-host and --allow-origin need --http.")
+        target = load(reference, Settings(values, variables, files), terminal)
+        if not http:
+            return serving.stdio(target, name)
+        return serving.http(
+            target,
+            name,
+            host=host or "127.0.0.1",
+            port=port or 8000,
+            identify=None if identify is None else find(identify, callable, "a function"),
+            hosts=allow_host or (),
+            origins=allow_origin or (),
+        )
+
+
+@app.command()
+def worker(
+    references: Annotated[
+        list[str],
+        Argument(metavar="TARGET...", help="Agents, as module:name. Clients ask for that name, or ALIAS=TARGET."),
+    ],
+    values: Values = None,
+    variables: Variables = None,
+    files: Files = None,
+    store: OtherStore = None,
+    address: Annotated[
+        str | None, Option(metavar="HOST:PORT", help="By default TEMPORAL_ADDRESS, or localhost:7233.")
+    ] = None,
+    namespace: Annotated[str | None, Option(metavar="NAME", help="By default TEMPORAL_NAMESPACE, or default.")] = None,
+    task_queue: Annotated[str | None, Option(metavar="NAME", help="By default skills-di.")] = None,
+) -> None:
+    """Run agents as a Temporal worker."""
+    from skills_di.cli import serving
+
+    with reported() as terminal:
+        targets = {}
+        for text in references:
+            alias, _, reference = text.rpartition("=")
+            name = alias or reference.rpartition(":")[2].removesuffix("()")
+            if name in targets:
+                raise Failure(Exit.USAGE, f"two agents are named `{name}`. Rename one, as in other={reference}.")
+            targets[name] = load(reference, Settings(values, variables, files), terminal)
+            targets[name].use_store(store)
+        serving.worker(targets, terminal, address=address, namespace=namespace, task_queue=task_queue)
+
+
 def _read_input() -> str:
     try:
         return sys.stdin.buffer.read().decode("utf-8-sig")
     except UnicodeDecodeError:
-        raise exits.Failure(exits.Exit.USAGE, "standard input is not UTF-8 text.") from None
+        raise Failure(Exit.USAGE, "standard input is not UTF-8 text.") from None

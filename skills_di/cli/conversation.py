@@ -10,13 +10,11 @@ from typing import NamedTuple
 from skills_di import Session, SkillsError, ToolCall
 from skills_di.cli.approval import ask_approval, ask_result
 from skills_di.cli.exits import Exit, Failure
-from skills_di.cli.records import store_url
 from skills_di.cli.reporting import explain
 from skills_di.cli.targets import Target
 from skills_di.cli.terminal import Terminal
 from skills_di.cli.transcript import Transcript
 from skills_di.events import Event, ToolCalled, ToolReturned, TurnEnded
-from skills_di.stores import MemoryStore
 
 
 class Options(NamedTuple):
@@ -151,18 +149,13 @@ class _Conversation:
 @contextmanager
 def _opened(target: Target, options: Options, watch: Callable[[Event], None]) -> Iterator[_Conversation]:
     agent = target.as_agent()
-    engine = agent._engine
-    if options.store is not None:
-        if options.session is None:
-            raise Failure(Exit.USAGE, "only a session with an id is stored. Add --session ID.")
-        store = agent._open(store_url(options.store))
-        if engine.runtime.log is engine.store:
-            engine.runtime.log = store
-        engine.store = store
-    if options.session is not None and type(engine.store) is MemoryStore:
-        raise Failure(Exit.USAGE, f"{target.reference} has no store to keep a session in. Add --store FILE_OR_URL.")
+    target.use_store(options.store)
+    if options.session is not None:
+        target.require_store()
+    elif options.store is not None:
+        raise Failure(Exit.USAGE, "only a session with an id is stored. Add --session ID.")
     with target.running() as runner:
-        engine.runtime.catalog.offer(engine.runtime.read_only).check(target.scope())
+        target.check_bound()
         session = agent.session(options.session, scopes=target.toolbox._overrides)
         if options.model is not None:
             runner.run(session.configure(model=options.model))

@@ -3,6 +3,7 @@
 from typing import Any
 
 from skills_di.cli.escaping import literal, shortened
+from skills_di.cli.reporting import option_for
 from skills_di.cli.terminal import Screen
 
 Json = dict[str, Any]
@@ -92,7 +93,7 @@ def _implicits(implicits: list[Json], screen: Screen) -> None:
 def _state(implicit: Json) -> Parts:
     name, state = implicit["name"], implicit["state"]
     if state == "unbound":
-        option = f"--set-env {name}=VARIABLE" if implicit["secret"] else f"--set {name}=VALUE"
+        option = option_for(name, secret=implicit["secret"])
         return [("unbound", "red"), (f"  (give it with {option})", "dim")]
     value = (
         shortened(literal(implicit["value"]), 60)

@@ -1,7 +1,7 @@
 """The agent, toolbox or skill that a command works on."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
@@ -11,9 +11,12 @@ from skills_di.cli.exits import Exit, Failure
 from skills_di.cli.importing import find
 from skills_di.cli.reporting import failing
 from skills_di.cli.settings import Settings
+from skills_di.cli.stores import store_url
 from skills_di.cli.terminal import Terminal
 from skills_di.injection.lifetimes import Owner
 from skills_di.injection.state import Override, Scope, Variable, current_scope
+from skills_di.stores import MemoryStore
+from skills_di.tools.catalog import Offer
 from skills_di.tools.functions import declared_options
 from skills_di.tools.skillset import Prefixed
 
@@ -34,6 +37,25 @@ class Target:
             entry.override for key, entry in caller.entries.items() if isinstance(key, Variable) and key.identity
         )
         return session.over(agent.over(caller))
+
+    def check_bound(self, tools: Mapping[str, Tool] | None = None) -> None:
+        """Raise `UnboundError` now for what these tools, or all, would lack when called."""
+        policy = self.toolbox._runtime.policy
+        Offer(dict(tools or self.toolbox.tools), (policy,) if policy else ()).check(self.scope())
+
+    def use_store(self, place: str | None) -> None:
+        """Keep sessions there, and logs if they go with the sessions."""
+        if place is not None:
+            agent = self.as_agent()
+            engine, store = agent._engine, agent._open(store_url(place))
+            assert not isinstance(store, str)
+            if engine.runtime.log is engine.store:
+                engine.runtime.log = store
+            engine.store = store
+
+    def require_store(self) -> None:
+        if type(self.as_agent().store) is MemoryStore:
+            raise Failure(Exit.USAGE, f"{self.reference} keeps its sessions in memory. Add --store FILE_OR_URL.")
 
     def as_agent(self) -> SkillsAgent:
         """The agent, or one with the default model around the very toolbox, whose scopes and policy so still hold."""
@@ -56,7 +78,7 @@ class Target:
 
     @contextmanager
     def listing(self, *, set_up: bool) -> Iterator[None]:
-        """For a block that only reads the tools. `setup` may connect to things, so it runs only if that is asked."""
+        """For a block that only reads the tools. `setup` may add some, but may also connect to things."""
         with self.running() if set_up else nullcontext():
             if not set_up and self.toolbox._runtime.catalog._setups:
                 self.terminal.note("A skill's setup() did not run, and may find more tools. --setup runs it.")

@@ -1,0 +1,136 @@
+"""`serve` and `worker`: commands that run until they are stopped."""
+
+import asyncio
+import ipaddress
+import os
+import signal
+import sys
+import threading
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from skills_di.cli.exits import Exit, Failure
+from skills_di.cli.targets import Target
+from skills_di.cli.terminal import Terminal
+from skills_di.errors import SkillsError
+
+
+def stdio(target: Target, name: str) -> None:
+    from skills_di.integrations.mcp import serve_stdio
+
+    async def serve() -> None:
+        # The server takes descriptor 1 for its stream, and diverts it again before it runs any of the user's code.
+        sys.stdout = sys.stderr
+        os.dup2(target.terminal.out.file.fileno(), 1)
+        try:
+            await serve_stdio(target.toolbox, name=name)
+        finally:
+            os.dup2(2, 1)
+
+    with target.running() as runner:
+        target.check_bound()
+        if sys.stdin.isatty():
+            target.terminal.note("Serving MCP on stdin and stdout, for a client that starts this. Ctrl-C stops it.")
+        with _signals_end_input():
+            runner.run(serve())
+
+
+def http(
+    target: Target,
+    name: str,
+    *,
+    host: str,
+    port: int,
+    identify: Callable[..., Any] | None,
+    hosts: Sequence[str],
+    origins: Sequence[str],
+) -> None:
+    from skills_di.integrations.mcp import serve_http
+
+    terminal = target.terminal
+    with target.running() as runner:
+        if identify is None:
+            target.check_bound()
+        if not _is_loopback(host):
+            if identify is None:
+                terminal.note("with no --identify, anyone who can reach this port can call the tools.", "warning")
+            if not hosts:
+                terminal.note("clients must name this server as localhost, unless --allow-host adds a name.", "warning")
+        terminal.note(f"Starting MCP at http://{f'[{host}]' if ':' in host else host}:{port}/mcp. Ctrl-C stops it.")
+        server = serve_http(
+            target.toolbox,
+            host=host,
+            port=port,
+            identify=identify,
+            name=name,
+            allowed_hosts=hosts,
+            allowed_origins=origins,
+        )
+        runner.run(_until_terminated(server))
+
+
+def worker(targets: Mapping[str, Target], terminal: Terminal, **options: Any) -> None:
+    """`options` that are None are left to `run_worker`'s defaults."""
+    from skills_di.integrations.temporal import run_worker
+
+    agents = {name: target.as_agent() for name, target in targets.items()}
+    for target in targets.values():
+        target.require_store()
+    terminal.note(f"Starting a Temporal worker for {', '.join(agents)}. Ctrl-C stops it.")
+    try:
+        asyncio.run(_until_terminated(run_worker(agents, **{k: v for k, v in options.items() if v is not None})))
+    except SkillsError as error:
+        if isinstance(error.__cause__, RuntimeError):  # How Temporal's client fails to connect.
+            raise Failure(Exit.NETWORK, str(error)) from error
+        raise
+
+
+async def _until_terminated(server: Awaitable[None]) -> None:
+    """SIGTERM, which is how a supervisor asks, stops the server as cleanly as Ctrl-C does, and is no failure."""
+    task = asyncio.ensure_future(server)
+    signal.signal(signal.SIGTERM, lambda *_: task.get_loop().call_soon_threadsafe(task.cancel))
+    try:
+        await task
+    except asyncio.CancelledError:
+        if (current := asyncio.current_task()) is not None and current.cancelling():
+            raise
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+
+@contextmanager
+def _signals_end_input() -> Iterator[None]:
+    """The MCP SDK's read of standard input cannot be cancelled. So it reads from a relay, which a signal ends."""
+    source, nowhere, (reader, writer) = os.dup(0), os.open(os.devnull, os.O_WRONLY), os.pipe()
+    os.dup2(reader, 0)
+    os.close(reader)
+    received = []
+
+    def relay() -> None:
+        with suppress(OSError):
+            while data := os.read(source, 65536):
+                while data:
+                    data = data[os.write(writer, data) :]
+        os.dup2(nowhere, writer)  # Unlike `close`, safe to do twice and during a write.
+
+    def stop(number: int, frame: object) -> None:
+        received.append(number)
+        signal.signal(number, signal.SIG_DFL)
+        os.dup2(nowhere, writer)
+
+    threading.Thread(target=relay, daemon=True).start()
+    handlers = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+    if signal.SIGINT in received:
+        raise KeyboardInterrupt
+
+
+def _is_loopback(host: str) -> bool:
+    with suppress(ValueError):
+        return ipaddress.ip_address(host).is_loopback
+    return host == "localhost"

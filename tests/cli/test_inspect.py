@@ -1,0 +1,129 @@
+import json
+
+from tests.support.services import ROOT
+
+
+def test_it_shows_what_is_visible_hidden_and_unbound(cli):
+    assert cli("inspect", "shop.py:Shop").out == (
+        "orders (reads)  List recent orders.\n"
+        "  visible   limit: int = 5\n"
+        "  hidden    who: int <- customer  [identity, unbound]\n"
+        "            db: str <- connect()\n"
+        "            ├─ where <- pool()  [one per agent]\n"
+        "            │  └─ where <- region\n"
+        "            └─ key <- token  [secret]\n"
+        "\n"
+        "refund (writes, needs approval)  Refund the last order.\n"
+        "  visible   why: str\n"
+        "            where: str <- branch\n"
+        "  hidden    who: int <- customer  [identity, unbound]\n"
+        "\n"
+        "implicits\n"
+        "  customer: int  unbound  (give it with --set customer=VALUE)\n"
+        '  region: str    "eu"  (default)\n'
+        "  token: str     [hidden]  (default)\n"
+        '  branch: str    "north"  (default)\n'
+    )
+
+
+def test_the_clinic_example_fits_80_columns(cli):
+    ran = cli("inspect", f"{ROOT}/examples/clinic.py:agent")
+    assert "<- patient  [identity, unbound]" in ran.out
+    assert max(map(len, ran.out.splitlines())) <= 80
+
+
+def test_it_shows_the_overrides_in_effect(cli):
+    out = cli("inspect", "shop.py:faked", "--set", "branch=east").out
+    assert "db: str <- connect()  [agent overrides it with fake_connect]" in out
+    assert "7  (bound by agent)" in out
+    assert '"east"  (bound by --set)' in out
+    assert "pool" not in out
+
+
+def test_no_loader_runs_not_even_one_for_the_identity(cli, folder, events):
+    (folder / "loaded.py").write_text(
+        "from shop import *\nbox = Toolbox(skills=[Shop], scopes={customer: lambda: note('asked who')})"
+    )
+    assert "overridden by agent" in cli("inspect", "loaded.py:box").out
+    assert events() == []
+
+
+def test_json_has_the_schema_the_tree_and_what_is_unbound(cli):
+    report = json.loads(cli("inspect", "shop.py:agent", "orders", "--json").out)
+    [orders] = report["tools"]
+    assert list(orders["schema"]["properties"]) == ["limit"]
+    assert [(p["name"], p["visible"]) for p in orders["parameters"]] == [("limit", True), ("who", False), ("db", False)]
+    assert orders["parameters"][2]["loader"]["inputs"][0]["loader"]["lifetime"] == "agent"
+    assert orders["unbound"] == ["customer"]
+    assert json.loads(cli("inspect", "shop.py:agent", "--json", "--set", "customer=1").out)["tools"][0]["unbound"] == []
+
+
+def test_types_are_written_as_in_the_code_or_the_schema(cli):
+    out = cli("inspect", "shop.py:agent", "fail", "locate").out
+    assert 'how: "politely" | "badly"' in out
+    assert "on: date | None = null" in out
+    assert "locate (writes, no handler)" in out
+    assert "exact: boolean (optional)" in out
+
+
+def test_a_secret_is_not_shown_however_it_is_given(cli, folder, monkeypatch):
+    monkeypatch.setenv("KEY", "long-secret-value")
+    (folder / "aliased.py").write_text(
+        "from shop import *\nraw = Implicit[str]('raw', default='tiny')\n"
+        "box = Toolbox(skills=[Shop], scopes={token: raw})"
+    )
+    for form in ([], ["--json"]):
+        given = cli("inspect", "shop.py:agent", "--set-env", "token=KEY", "--set", "region=long-secret-value/1", *form)
+        assert "[hidden]/1" in given.out
+        assert "long-secret-value" not in given.out + given.err
+        aliased = cli("inspect", "aliased.py:box", *form)
+        assert "raw" in aliased.out
+        assert "tiny" not in aliased.out
+        assert "default-token" not in cli("inspect", "shop.py:agent", *form).out
+
+
+def test_it_shows_what_policies_predicates_and_loaders_take(cli, folder):
+    (folder / "ruled.py").write_text("""
+from shop import *
+ceiling = Implicit[int]("ceiling")
+def large(amount, most: int = IgnoreDepends(ceiling)): ...
+def rules(call, who: int = IgnoreDepends(customer)): ...
+def account(amount): ...
+@tool_method(approval=large)
+def pay(amount: int, source: str = IgnoreDepends(account)): ...
+box = Toolbox(tools=[pay], policy=rules)
+""")
+    out = cli("inspect", "ruled.py:box").out
+    assert "pay (writes, needs approval if large)" in out
+    assert "└─ amount <- the argument amount" in out
+    assert "approval  most: int <- ceiling  [unbound]" in out
+    assert "policy rules\n  hidden    who: int <- customer" in out
+
+
+def test_setup_runs_only_when_asked(cli, folder, events):
+    (folder / "late.py").write_text("""
+from shop import *
+class Late(SkillSet):
+    found = ()
+    async def setup(self): self.found = [echo]
+    async def teardown(self): note("torn down")
+    def extra_tools(self): return self.found
+""")
+    plain = cli("inspect", "late.py:Late")
+    assert "No tools" in plain.out
+    assert "--setup" in plain.err
+    assert "echo (reads)" in cli("inspect", "late.py:Late", "--setup").out
+    assert events() == ["torn down"]
+
+
+def test_a_cycle_of_long_lived_loaders_is_an_error(cli, folder):
+    (folder / "cycle.py").write_text("""
+from shop import *
+@lifetime("agent")
+def other(value=IgnoreDepends(pool)): ...
+def replaced(value=IgnoreDepends(other)): ...
+box = Toolbox(skills=[Shop], scopes={region: replaced})
+""")
+    ran = cli("inspect", "cycle.py:box")
+    assert ran.code == 3
+    assert "cycle" in ran.err
