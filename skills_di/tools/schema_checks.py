@@ -105,7 +105,7 @@ class _Walk:
 def _branches(schema: Schema) -> Iterator[Any]:
     for keyword in ("allOf", "anyOf", "oneOf"):
         yield from schema.get(keyword, ())
-    for keyword in ("if", "then", "else"):
+    for keyword in ("if", "then", "else", "not"):
         yield schema.get(keyword)
     for keyword in ("dependentSchemas", "dependencies"):
         if isinstance(schema.get(keyword), dict):

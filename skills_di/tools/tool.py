@@ -1,7 +1,7 @@
 """`Tool`: one thing that a model can call."""
 
 import copy
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any, Unpack
 
@@ -56,6 +56,30 @@ class Tool:
         `handlers` has each tool's handler, or None, under its name in the file. The options apply to all of them.
         """
         return [Tool(blueprint) for blueprint in file_blueprints(path, handlers, options)]
+
+    @classmethod
+    def from_code(
+        cls,
+        source: str,
+        *,
+        inject: Mapping[str, Callable[..., Any]] | None = None,
+        tools: "Iterable[Tool | Callable[..., Any]]" = (),
+        memory: int = 128 * 1024 * 1024,
+        **options: Unpack[Keywords],
+    ) -> "Tool":
+        """A tool from Python source, which only ever runs in a sandbox. Needs the `code` extra.
+
+        Args:
+            source: One public function, typed and documented. Names of helpers start with an underscore.
+            inject: A loader for each of the function's parameters that is hidden from the model.
+            tools: What the code may call, by name. It gets the results that a model would, as JSON values.
+            memory: The most bytes that the code may hold.
+            options: As for `from_schema`. `timeout` is 5 seconds unless set, sleep and tool calls included. The tool
+                is a view action unless one of `tools` may write.
+        """
+        from skills_di.tools.code_tools import code_blueprint  # It calls tools, so it is built on this module.
+
+        return Tool(code_blueprint(source, inject or {}, tools, memory, options))
 
     @property
     def name(self) -> str:

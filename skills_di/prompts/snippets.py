@@ -1,0 +1,107 @@
+"""`Snippets`: named pieces of text that prompts share."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any
+
+from typing_extensions import Doc
+
+from skills_di.errors import DeclarationError, ToolError
+from skills_di.injection.markers import IgnoreDepends
+from skills_di.prompts.nearest import no_such
+from skills_di.tools.canonical import spelling
+from skills_di.tools.data_files import FilePath, read_json, read_toml
+from skills_di.tools.functions import read_function
+from skills_di.tools.options import Access, Options, legal_name
+from skills_di.tools.tool import Tool
+
+_Loader = Callable[..., Any]
+_DESCRIPTION = "Look up a piece of text."
+_MOST_KEYS_LISTED = 50
+
+
+class Snippets(Tool):
+    """A view action that returns the text under a key: `{{ house_style("tone") }}`.
+
+    Give it to `Template(tools=)` for that prompt alone, or to an agent for its prompts and its model alike.
+
+    Args:
+        name: What templates and models call it.
+        texts: Text by key. A nested mapping's keys are joined with dots.
+        description: For a model that is offered it.
+    """
+
+    __slots__ = ("_keys", "_loader")
+
+    def __init__(self, name: str, texts: Mapping[str, Any], *, description: str = _DESCRIPTION) -> None:
+        own = _flattened(texts, f"the snippets `{legal_name(name)}`")
+        self._keys = sorted(own)
+        if not own:
+            raise DeclarationError(f"the snippets `{name}` are empty. Give at least one key and its text.")
+
+        def load() -> Mapping[str, str]:
+            return own
+
+        listed = f"One of: {', '.join(self._keys)}." if len(own) <= _MOST_KEYS_LISTED else "The name of the text."
+
+        async def look_up(key: Annotated[str, Doc(listed)], texts: Any = IgnoreDepends(load)) -> str:
+            if key not in texts:
+                raise ToolError(no_such("snippet", key, texts))
+            return str(texts[key])
+
+        load.__qualname__ = look_up.__qualname__ = name  # For errors and logs.
+        self._loader = load
+        blueprint, _ = read_function(look_up, Options(access=Access.VIEW, name=name, description=description))
+        super().__init__(replace(blueprint, source=spelling(own)))
+
+    @classmethod
+    def from_file(cls, path: FilePath, *, name: str | None = None, description: str = _DESCRIPTION) -> "Snippets":
+        """From a `.toml` or `.json` file, whose stem is the default name."""
+        path = Path(path)
+        if (read := {".toml": read_toml, ".json": read_json}.get(path.suffix.lower())) is None:
+            raise DeclarationError(f"{path} cannot hold snippets: its name must end in .toml or .json.")
+        texts = _flattened(read(path), f"the snippets in {path}")
+        return cls(name or path.stem.replace("-", "_"), texts, description=description)
+
+    def bind(self, texts: Mapping[str, Any] | _Loader) -> dict[_Loader, _Loader]:
+        """An item for `scopes=` that replaces some of the texts. The others come from the scopes beneath it.
+
+        `texts` is a mapping, or a loader that returns one. It may not add keys, so a misspelt one is an error.
+        """
+        fixed = None if callable(texts) else self._checked(texts)
+        loader = texts if callable(texts) else lambda: fixed
+
+        def lay_over(beneath: Any = IgnoreDepends(self._loader), given: Any = IgnoreDepends(loader)) -> Any:
+            return {**beneath, **self._checked(given)}
+
+        return {self._loader: lay_over}
+
+    def _checked(self, texts: Any) -> dict[str, str]:
+        flat = _flattened(texts, f"the overrides of `{self.name}`")
+        if unknown := flat.keys() - self._keys:
+            raise DeclarationError(
+                f"`{self.name}` cannot be overridden: {no_such('snippet', min(unknown), self._keys)}"
+            )
+        return flat
+
+
+def _flattened(texts: Any, subject: str) -> dict[str, str]:
+    if not isinstance(texts, Mapping):
+        raise DeclarationError(f"{subject} must map keys to text, and not be a {type(texts).__name__}.")
+    flat: dict[str, str] = {}
+    for key, text in _leaves(texts, ""):
+        if not isinstance(text, str):
+            raise DeclarationError(f"`{key}` in {subject} is of type {type(text).__name__}. Put it in quotes.")
+        if key in flat:
+            raise DeclarationError(f"`{key}` appears twice in {subject}. Keep one.")
+        flat[key] = text
+    return flat
+
+
+def _leaves(texts: Mapping[Any, Any], prefix: str) -> Iterator[tuple[str, Any]]:
+    for key, value in texts.items():
+        if isinstance(value, Mapping):
+            yield from _leaves(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
