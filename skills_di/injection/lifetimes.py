@@ -84,8 +84,12 @@ class _Cell:
             if not (self.run.has_open_loaders or self.run.on_thread):
                 self.task = None
                 return
-            with suppress(asyncio.CancelledError):  # By `close`, or by the end of the event loop.
+            try:
                 await asyncio.Event().wait()
+            except asyncio.CancelledError:  # By `close`, or by the end of the event loop.
+                # Or a task group that the loader holds would take its own exit for a cancellation from outside.
+                while self.task is not None and self.task.uncancel():
+                    pass
         try:
             await self.run.close_async(failure)
         except BaseException as error:
