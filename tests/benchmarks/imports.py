@@ -1,0 +1,27 @@
+"""Importing what a first program needs, each in a fresh interpreter."""
+
+import statistics
+import subprocess
+import sys
+
+from tests.benchmarks.method import Figure
+
+STATEMENTS = {
+    "ours": "from skills_di import *; from skills_di.models import *",
+    "pydantic-ai": "from pydantic_ai import Agent, RunContext",
+    "openai-agents": "from agents import Agent, Runner, function_tool",
+    "LangChain": "from langchain.agents import create_agent",
+}
+
+
+def seconds(statement):
+    program = f"import time; start = time.process_time(); {statement}; print(time.process_time() - start)"
+    return float(subprocess.run([sys.executable, "-c", program], capture_output=True, check=True).stdout)
+
+
+async def measure():
+    _warm_up, *rounds = ({name: seconds(statement) for name, statement in STATEMENTS.items()} for _ in range(6))
+    costs = {name: statistics.median(each[name] for each in rounds) for name in STATEMENTS}
+    yield Figure("Import", ", ".join(f"{name} {cost:.2f} s" for name, cost in costs.items()))
+    ratio = costs.pop("ours") / min(costs.values())
+    yield Figure("  ours", f"{ratio:.2f}x the lightest peer", "0.25x", ratio <= 0.25)

@@ -1,0 +1,71 @@
+"""One async call whose graph has three loaders, one of them overridden in the scope."""
+
+from typing import NewType
+
+import dishka
+
+from skills_di import IgnoreDepends, inject, scope, view_action
+from tests.benchmarks.method import Figure, compare
+
+Url, Tenant, Store = NewType("Url", str), NewType("Tenant", int), NewType("Store", tuple)
+
+
+def url() -> Url:
+    return "db"
+
+
+def tenant() -> Tenant:
+    return 0
+
+
+def store(at: Url = IgnoreDepends(url), who: Tenant = IgnoreDepends(tenant)) -> Store:
+    return at, who
+
+
+async def find(text: str, within: Store = IgnoreDepends(store), who: Tenant = IgnoreDepends(tenant)):
+    return text, within, who
+
+
+def with_dishka():
+    def plain_store(at: Url, who: Tenant) -> Store:
+        return at, who
+
+    provider = dishka.Provider(scope=dishka.Scope.REQUEST)
+    provider.from_context(Tenant)
+    provider.provide(url)
+    provider.provide(plain_store)
+    container = dishka.make_async_container(provider)
+
+    async def call():
+        async with container({Tenant: 42}) as request:
+            return await find("text", await request.get(Store), await request.get(Tenant))
+
+    return call
+
+
+async def measure():
+    injected, tool = inject(find), view_action(find)
+
+    async def entering():
+        with scope({tenant: lambda: 42}):
+            return await injected("text")
+
+    contestants = {
+        "dishka": with_dishka(),
+        "ours": lambda: injected("text"),
+        "tool": lambda: tool("text"),
+        "entering": entering,
+    }
+    with scope({tenant: lambda: 42}):
+        costs = await compare(contestants, ("text", ("db", 42), 42))
+
+    def against_dishka(name):
+        return (
+            f"{costs[name] * 1e6:.1f} µs, {costs[name] / costs['dishka']:.2f}x dishka's {costs['dishka'] * 1e6:.1f} µs"
+        )
+
+    yield Figure(
+        "Injected call in an open scope", against_dishka("ours"), "0.8x", costs["ours"] <= 0.8 * costs["dishka"]
+    )
+    yield Figure("  as a tool, with no log on", against_dishka("tool"))
+    yield Figure("  with a new scope for each call", against_dishka("entering"))

@@ -1,0 +1,41 @@
+"""How everything here is measured: contestants take turns in one run, and each result is checked."""
+
+import gc
+import statistics
+import time
+from typing import NamedTuple
+
+
+class Figure(NamedTuple):
+    measure: str
+    result: str
+    target: str = ""
+    met: bool | None = None
+
+
+async def compare(contestants, expected, *, rounds=7, seconds=0.2):
+    """The median CPU seconds of this process, all threads included, for one call of each async function."""
+    batches = {}
+    for name, run in contestants.items():
+        for _ in range(3):
+            await _checked(name, run, expected, 1)
+        batches[name] = 1
+        while (cost := await _checked(name, run, expected, batches[name])) * batches[name] < seconds / 10:
+            batches[name] *= 10
+        batches[name] = max(3, round(seconds / cost))
+    # Otherwise whoever triggers a full collection pays for walking every library that the others imported.
+    gc.collect()
+    gc.freeze()
+    costs = {name: [] for name in contestants}
+    for _ in range(rounds):
+        for name, run in contestants.items():
+            costs[name].append(await _checked(name, run, expected, batches[name]))
+    return {name: statistics.median(samples) for name, samples in costs.items()}
+
+
+async def _checked(name, run, expected, times):
+    start = time.process_time()
+    for _ in range(times):
+        if (result := await run()) != expected:
+            raise AssertionError(f"{name} gave {result!r}, not {expected!r}")
+    return (time.process_time() - start) / times
