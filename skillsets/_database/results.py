@@ -13,8 +13,8 @@ from skillsets._sql.transactions import Transaction
 
 def run_read(current: Transaction, arguments: Mapping[str, Any], statement: Statement, max_rows: int) -> dict[str, Any]:
     """Fetches no more than it shows, and one row to tell whether there are more."""
-    clause = statement.clause.execution_options(yield_per=max_rows + 1)
-    with current.execute(clause, statement.values(arguments, on_sqlite=current.on_sqlite)) as result:
+    clause, values = statement.bound(arguments, on_sqlite=current.on_sqlite)
+    with current.execute(clause.execution_options(yield_per=max_rows + 1), values) as result:
         return _table(result, result.fetchmany(max_rows + 1), max_rows)
 
 
@@ -28,7 +28,7 @@ def run_write(
     """How many rows each statement matched, and the rows of the last one that returns any."""
     counts, table = [], {}
     for statement in statements:
-        with current.execute(statement.clause, statement.values(arguments, on_sqlite=current.on_sqlite)) as result:
+        with current.execute(*statement.bound(arguments, on_sqlite=current.on_sqlite)) as result:
             if result.returns_rows:
                 rows = list(islice(result, max_rows + 1))
                 table = _table(result, rows, max_rows)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from datetime import date, datetime, time
+from datetime import date, time
 from decimal import Decimal
 from enum import Enum
 from typing import Any
@@ -10,7 +10,7 @@ from uuid import UUID
 
 from pydantic import BaseModel
 from pydantic_core import to_json
-from sqlalchemy import bindparam, text
+from sqlalchemy import TextClause, bindparam, text
 
 from skills_di.errors import DeclarationError
 
@@ -18,11 +18,12 @@ _TOKEN = re.compile(
     r"""
       (?P<comment> --[^\n]* | /\*.*?\*/ )
     | (?P<quoted> [Ee]'(?:[^'\\]|\\.|'')*' | '[^']*' | "[^"]*" | `[^`]*` | \$(?P<tag>\w*)\$.*?\$(?P=tag)\$ )
-    | (?<![:\w]) :(?P<placeholder> [^\W\d]\w* )
+    | (?P<membership> (?P<negated> (?i:NOT)\s+ )? (?i:IN)\s+ )? (?<![:\w]) :(?P<placeholder> [^\W\d]\w* )
     | \w+ | \S
     """,
     re.VERBOSE | re.DOTALL,
 )
+_COLLECTIONS = (list, tuple, set, frozenset)
 _READS = ("SELECT", "WITH", "VALUES")
 _WRITES = (*_READS, "INSERT", "UPDATE", "DELETE", "REPLACE", "MERGE", "CALL")
 
@@ -42,24 +43,34 @@ class Statement:
             kind = "write" if write else "read"
             raise DeclarationError(f"query `{tool}` is a {kind}, so its SQL starts with one of: {', '.join(allowed)}.")
         self.names = {token["placeholder"] for token in tokens if token["placeholder"]}
-        after_in = (token["placeholder"] for word, token in zip(words, tokens[1:], strict=False) if word == "IN")
-        self._lists = self.names.intersection(after_in)
-        clause = text(_TOKEN.sub(_for_sqlalchemy, sql[: tokens[-1].end()]))
-        self.clause = clause.bindparams(*(bindparam(name, expanding=True) for name in self._lists))
+        self._lists = {token["placeholder"] for token in tokens if token["membership"]}
+        sql = sql[: tokens[-1].end()]
+        expanded = (bindparam(name, expanding=True) for name in self._lists)
+        self._for_sqlite = text(_TOKEN.sub(_escaped, sql)).bindparams(*expanded)
+        self._for_postgres = text(_TOKEN.sub(_with_arrays, sql))
 
-    def values(self, arguments: Mapping[str, Any], *, on_sqlite: bool) -> dict[str, Any]:
-        """The arguments that it uses, in forms that the driver takes."""
-        return {
-            name: [_bindable(item, on_sqlite) for item in arguments[name] or ()]
-            if name in self._lists
-            else _bindable(arguments[name], on_sqlite)
-            for name in self.names
-        }
+    def bound(self, arguments: Mapping[str, Any], *, on_sqlite: bool) -> tuple[TextClause, dict[str, Any]]:
+        """The clause, and the arguments that it uses in forms that the driver takes."""
+        values = {}
+        for name in self.names:
+            value = arguments[name]
+            if name in self._lists or (isinstance(value, _COLLECTIONS) and not on_sqlite):
+                values[name] = [_bindable(item, on_sqlite) for item in value or ()]
+            else:
+                values[name] = _bindable(value, on_sqlite)
+        return self._for_sqlite if on_sqlite else self._for_postgres, values
 
 
-def _for_sqlalchemy(token: re.Match[str]) -> str:
+def _escaped(token: re.Match[str]) -> str:
     # SQLAlchemy would take `:word` in a string or a comment for a placeholder, and would miss the one in `:day::date`.
     return f"{token[0]} " if token["placeholder"] else token[0].replace(":", r"\:")
+
+
+def _with_arrays(token: re.Match[str]) -> str:
+    # SQLAlchemy expands an empty list to a set of integers, which PostgreSQL will not compare with any other type.
+    if token["membership"]:
+        return f"{'<> ALL' if token['negated'] else '= ANY'}(:{token['placeholder']})"
+    return _escaped(token)
 
 
 def _bindable(value: Any, on_sqlite: bool) -> Any:
@@ -67,8 +78,10 @@ def _bindable(value: Any, on_sqlite: bool) -> Any:
         value = value.value
     if hasattr(value, "get_secret_value"):
         value = value.get_secret_value()
-    if isinstance(value, dict | list | tuple | set | frozenset | BaseModel):
+    if isinstance(value, (dict, BaseModel, *_COLLECTIONS)):
         return to_json(value).decode()
-    if on_sqlite and isinstance(value, date | datetime | time | Decimal | UUID):
+    if on_sqlite and isinstance(value, Decimal):
+        return float(value)  # To SQLite, any text is greater than any number.
+    if on_sqlite and isinstance(value, date | time | UUID):
         return str(value)
     return value

@@ -26,6 +26,8 @@ class Collection:
         # The embedded client has no locks of its own.
         self._lock = nullcontext() if self._on_server else threading.RLock()
         self._known: set[tuple[str, int]] = set()
+        # The embedded client has no indexes, and warns of each.
+        self._unindexed = list(_INDEXES) if self._on_server else []
 
     @contextmanager
     def client(self) -> Iterator[QdrantClient]:
@@ -57,21 +59,20 @@ class Collection:
             self._known.add((vector, size))
         return True
 
-    def create(self, vector: str, size: int) -> None:
-        """Make the collection, unless it is there."""
+    def prepare(self, vector: str, size: int) -> None:
+        """Make the collection and its indexes, unless they are there."""
         with self.client() as client:
-            if self.holds(vector, size):
-                return
-            try:
-                client.create_collection(
-                    self.name, {vector: models.VectorParams(size=size, distance=models.Distance.COSINE)}
-                )
-            except UnexpectedResponse:
-                if not self.holds(vector, size):  # If it does, another writer has just made it.
-                    raise
-            if self._on_server:  # The embedded client has no indexes, and warns of each.
-                for field, index in _INDEXES.items():
-                    client.create_payload_index(self.name, field, index)
+            if not self.holds(vector, size):
+                vectors = {vector: models.VectorParams(size=size, distance=models.Distance.COSINE)}
+                try:
+                    client.create_collection(self.name, vectors)
+                except UnexpectedResponse:
+                    if not self.holds(vector, size):  # If it does, another process has just made it.
+                        raise
+            # Even in a collection that is there: whoever made it may have stopped short of these.
+            for field in list(self._unindexed):
+                client.create_payload_index(self.name, field, _INDEXES[field])
+                self._unindexed.remove(field)
 
     def close(self) -> None:
         with self._lock:
@@ -85,10 +86,12 @@ def _connect(location: str | os.PathLike[str] | None, on_server: bool, api_key: 
         return QdrantClient(url=str(location), api_key=api_key, timeout=30, check_compatibility=False)
     if api_key is not None or "://" in str(location):
         raise DeclarationError("a Qdrant server's URL starts with http:// or https://, and only a server takes a key.")
-    if location in (None, ":memory:"):
+    if location is None or location == ":memory:":
         return QdrantClient(":memory:")
+    if not location:
+        raise DeclarationError("a knowledge base's location is empty. Give a folder or a URL, or None for memory.")
     try:
-        return QdrantClient(path=os.fspath(location or ""), force_disable_check_same_thread=True)
+        return QdrantClient(path=os.fspath(location), force_disable_check_same_thread=True)
     except (RuntimeError, OSError, ValueError) as error:
         raise StoreError(
             f"the knowledge base in {location} cannot be opened: {error} "

@@ -66,7 +66,6 @@ class KnowledgeBase:
         pieces = {_checked_name(name): _passages_of(name, text) for name, text in documents.items()}
         vectors = {name: _vectors(embedder, texts) for name, texts in pieces.items()}
         for name, texts in pieces.items():
-            self._collection.create(_vector_name(embedder), len(vectors[name][0]))
             points = [
                 models.PointStruct(
                     id=str(uuid.uuid5(uuid.NAMESPACE_OID, json.dumps([owner, name, position]))),
@@ -76,6 +75,7 @@ class KnowledgeBase:
                 for position, (text, vector) in enumerate(zip(texts, vectors[name], strict=True))
             ]
             with self._writing, self._collection.client() as client:
+                self._collection.prepare(_vector_name(embedder), len(vectors[name][0]))
                 # The new passages go in before the old ones' tail goes out, so the document is never missing.
                 for start in range(0, len(points), _POINTS_PER_REQUEST):
                     client.upsert(self._collection.name, points[start : start + _POINTS_PER_REQUEST])

@@ -1,17 +1,17 @@
 """Transactions with a deadline, which the database itself keeps from writing unless they may."""
 
 import math
-import sqlite3
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from sqlalchemy import Connection, CursorResult, Engine, Executable
+from sqlalchemy import Connection, CursorResult, Engine, Executable, text
 
 from skills_di.errors import DeclarationError
 
 _STEPS_BETWEEN_CHECKS = 100_000
+_LEGACY_TRANSACTION_CONTROL = -1
 
 
 class Overdue(Exception):
@@ -54,32 +54,37 @@ def transaction(engine: Engine, *, write: bool, seconds: float) -> Iterator[Tran
         raise DeclarationError(f"only SQLite and PostgreSQL are supported, and this engine is {engine.dialect.name}.")
     with engine.connect() as connection, ExitStack() as undo:
         current = Transaction(connection, seconds)
-        driver: Any = connection.connection.driver_connection
-        if current.on_sqlite:
-            _guard_sqlite(driver, current, write, undo)
         connection.begin()
-        if current.on_sqlite:
-            if not driver.in_transaction:
-                # A transaction that read first could not wait for the write lock: it would fail at once.
-                current.limit_next_statement()
-                connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
-        elif driver.autocommit:
-            connection.exec_driver_sql("BEGIN" if write else "BEGIN READ ONLY")
-        elif not write:
-            connection.exec_driver_sql("SET TRANSACTION READ ONLY")
+        (_begin_sqlite if current.on_sqlite else _begin_postgres)(current, write, undo)
         yield current
         if write:
             current.limit_next_statement()
             connection.commit()
 
 
-def _guard_sqlite(driver: sqlite3.Connection, current: Transaction, write: bool, undo: ExitStack) -> None:
+def _begin_postgres(current: Transaction, write: bool, undo: ExitStack) -> None:
+    driver: Any = current.connection.connection.driver_connection
+    if driver.autocommit:
+        undo.callback(lambda: driver.closed or driver.rollback())  # SQLAlchemy may see nothing to roll back.
+        current.connection.exec_driver_sql("BEGIN")
+    if not write:
+        current.connection.exec_driver_sql("SET TRANSACTION READ ONLY")
+
+
+def _begin_sqlite(current: Transaction, write: bool, undo: ExitStack) -> None:
+    driver: Any = current.connection.connection.driver_connection
+    if getattr(driver, "autocommit", None) is True:  # From Python 3.12. It makes commit() and rollback() do nothing.
+        undo.callback(setattr, driver, "autocommit", True)
+        driver.autocommit = _LEGACY_TRANSACTION_CONTROL
     for pragma in ("busy_timeout", "query_only"):
         (before,) = driver.execute(f"PRAGMA {pragma}").fetchone()
         undo.callback(driver.execute, f"PRAGMA {pragma} = {before}")
-    if not write:
-        driver.execute("PRAGMA query_only = ON")
     # A failed COMMIT, as for a deferred constraint, leaves the transaction open, though SQLAlchemy takes it for ended.
     undo.callback(driver.rollback)
-    driver.set_progress_handler(current.overdue, _STEPS_BETWEEN_CHECKS)
     undo.callback(driver.set_progress_handler, None, 0)
+    driver.set_progress_handler(current.overdue, _STEPS_BETWEEN_CHECKS)
+    if not write:
+        driver.execute("PRAGMA query_only = ON")
+    if not driver.in_transaction:
+        # A transaction that read first could not wait for the write lock: it would fail at once.
+        current.execute(text("BEGIN IMMEDIATE" if write else "BEGIN"))
