@@ -54,7 +54,7 @@ def _options(
 @app.command()
 def inspect(
     reference: Reference,
-    tools: Annotated[list[str] | None, Argument(metavar="TOOL...", help="Only these tools.")] = None,
+    tools: Annotated[list[str] | None, Argument(metavar="TOOL", help="Only these tools.")] = None,
     values: Values = None,
     variables: Variables = None,
     files: Files = None,
@@ -258,7 +258,7 @@ def serve(
 def worker(
     references: Annotated[
         list[str],
-        Argument(metavar="TARGET...", help="Agents, as module:name. Clients ask for that name, or ALIAS=TARGET."),
+        Argument(metavar="TARGET", help="Each agent, as module:name or ALIAS=module:name."),
     ],
     values: Values = None,
     variables: Variables = None,

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from skills_di import Session, SkillsError, ToolCall
 from skills_di.cli.approval import ask_approval, ask_result
@@ -26,7 +26,8 @@ class Options(NamedTuple):
 
 def run(target: Target, question: str, options: Options, *, verbose: bool, as_json: bool) -> None:
     """Print the answer alone."""
-    terminal, calls = target.terminal, {}
+    terminal = target.terminal
+    calls: dict[str, dict[str, Any]] = {}
     transcript = Transcript(terminal.err)
 
     def watch(event: Event) -> None:
@@ -88,7 +89,8 @@ def _greet(target: Target, session: Session, options: Options) -> None:
     model = options.model or target.as_agent()._engine.model.name
     target.terminal.note(f"{target.reference} on {model}. Ctrl-C stops a turn, Ctrl-D ends the chat.")
     if session.id is not None:
-        target.terminal.note(f"Session {session.id}, with {len(session.messages)} earlier messages.")
+        earlier = len(session.messages)
+        target.terminal.note(f"Session {session.id}, {f'with {earlier} earlier messages' if earlier else 'new'}.")
 
 
 def _next_message(terminal: Terminal) -> str:

@@ -14,6 +14,7 @@ from skills_di.cli.targets import Target
 from skills_di.cli.type_names import schema_type, type_name
 from skills_di.injection import hints
 from skills_di.injection.graph import Node, Resolver, Slot, Source, _same
+from skills_di.injection.plans import Purpose
 from skills_di.injection.secrets import hide_within
 from skills_di.injection.signatures import EMPTY, Kind, Signature, key_of, name_of
 from skills_di.injection.state import Entry, Override, Scope
@@ -94,9 +95,9 @@ class _Reader:
 
     def implicits(self) -> list[Json]:
         """Those that the graphs read so far need, and any others that are bound."""
-        for key, entry in self._scope.entries.items():
-            if isinstance(key, Implicit) and key not in self._implicits and entry.override.signature is None:
-                self._implicits[key] = ({"state": "bound", "by": self._origin(entry)}, entry.override.target)
+        for key in self._scope.entries:
+            if isinstance(key, Implicit) and key not in self._implicits:
+                self._parameters(Use(key._reader, Purpose.HOOK, 0, ()))
         return [
             {"name": implicit.name, "type": type_name(implicit._caster.hint)}
             | {"identity": implicit.identity, "secret": implicit.secret}

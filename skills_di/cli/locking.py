@@ -53,6 +53,6 @@ def _show(changes: list[Change], screen: Screen) -> None:
     columns = [
         Column("change", no_wrap=True),
         Column("tool", style="cyan", overflow="fold"),
-        Column("", overflow="fold"),
+        Column("how", overflow="fold"),
     ]
     screen.table(columns, ([(c.severity, _STYLES[c.severity]), c.tool, c.message] for c in changes))

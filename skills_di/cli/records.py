@@ -81,7 +81,8 @@ def show_messages(store: Store, session_id: str, screen: Screen, *, as_json: boo
     if as_json:
         screen.json(messages)
         return
-    transcript, tools = Transcript(screen), {}
+    transcript = Transcript(screen)
+    tools: dict[str, str] = {}
     for message in messages:
         content = _text(message.get("content"))
         if message["role"] == "user":

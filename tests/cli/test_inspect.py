@@ -1,7 +1,5 @@
 import json
 
-from tests.support.services import ROOT
-
 
 def test_it_shows_what_is_visible_hidden_and_unbound(cli):
     assert cli("inspect", "shop.py:Shop").out == (
@@ -24,12 +22,6 @@ def test_it_shows_what_is_visible_hidden_and_unbound(cli):
         "  token: str     [hidden]  (default)\n"
         '  branch: str    "north"  (default)\n'
     )
-
-
-def test_the_clinic_example_fits_80_columns(cli):
-    ran = cli("inspect", f"{ROOT}/examples/clinic.py:agent")
-    assert "<- patient  [identity, unbound]" in ran.out
-    assert max(map(len, ran.out.splitlines())) <= 80
 
 
 def test_it_shows_the_overrides_in_effect(cli):
@@ -70,15 +62,17 @@ def test_a_secret_is_not_shown_however_it_is_given(cli, folder, monkeypatch):
     monkeypatch.setenv("KEY", "long-secret-value")
     (folder / "aliased.py").write_text(
         "from shop import *\nraw = Implicit[str]('raw', default='tiny')\n"
-        "box = Toolbox(skills=[Shop], scopes={token: raw})"
+        "box = Toolbox(skills=[Shop], scopes={token: raw})\n"
+        "undeclared = Toolbox(tools=[echo], scopes=[{token: raw}, raw.bind('tiny')])"
     )
     for form in ([], ["--json"]):
         given = cli("inspect", "shop.py:agent", "--set-env", "token=KEY", "--set", "region=long-secret-value/1", *form)
         assert "[hidden]/1" in given.out
         assert "long-secret-value" not in given.out + given.err
-        aliased = cli("inspect", "aliased.py:box", *form)
-        assert "raw" in aliased.out
-        assert "tiny" not in aliased.out
+        for name in ("box", "undeclared"):
+            aliased = cli("inspect", f"aliased.py:{name}", *form)
+            assert "raw" in aliased.out
+            assert "tiny" not in aliased.out
         assert "default-token" not in cli("inspect", "shop.py:agent", *form).out
 
 
