@@ -1,6 +1,7 @@
-"""Give each column of `cells` the type that all its values fit. Nothing is judged from a sample."""
+"""Give each column of `cells` the type that all its values fit. A sample only ever rules a type out."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from duckdb import DuckDBPyConnection
@@ -10,17 +11,35 @@ from skillsets._tables.names import column_names, cut, identifier, literal
 from skillsets._tables.notations import MISSING, NOTATIONS, Notation
 from skillsets._tables.table_file import TableFile, Unreadable
 
+_SAMPLE_ROWS = 50
+_BATCH = 16
 _MISSING_SQL = ", ".join(map(literal, MISSING))
 _QUANTITY = re.compile(r"[-+(\u2212]?([$€£¥₹] ?|[A-Z]{3} )?-?\d[\d.,:/ -]*(\)|%| ?[$€£¥₹]| ?[^\d\s]{1,4})?")
 _DATE_NAME = re.compile(r"(?i)(?<![a-z])(date|day|datum)(?![a-z])")
+_SERIAL_DATE = re.compile(r"[2-5][0-9]{4}")
 _ID = re.compile(r"\+?\d+")
 
 
-@dataclass
+@dataclass(eq=False)
 class _Column:
-    source: str
+    index: int
     name: str
+    sample: list[str] = field(default_factory=list)
+    untried: list[Notation] = field(default_factory=list)
     fitting: list[Notation] = field(default_factory=list)
+    misfit: str | None = None
+
+    @property
+    def source(self) -> str:
+        return f"c{self.index}"
+
+    @property
+    def present(self) -> str:
+        return f"{self.source} NOT IN ({_MISSING_SQL})"
+
+    def value(self, has_markers: bool) -> str:
+        value = self.fitting[0].value(self.source) if self.fitting else self.source
+        return f"CASE WHEN {self.present} THEN {value} END" if has_markers else value
 
 
 def typed_select(db: DuckDBPyConnection, grid: Grid, file: TableFile) -> str:
@@ -28,61 +47,97 @@ def typed_select(db: DuckDBPyConnection, grid: Grid, file: TableFile) -> str:
     names = column_names(grid.labels)
     if unknown := [name for name in file.text_columns if name not in names]:
         raise Unreadable(f"text_columns names {unknown[0]!r}, but its columns are {cut(str(names), 500)}")
-
-    columns = []
-    for index, name in enumerate(names):
-        column = _Column(f"c{index}", name)
-        if not grid.labels[index].strip() and _first(db, column, "true") is None:
-            continue
-        columns.append(column)
-        if name not in file.text_columns:
-            settled = {"decimal": "." if index in grid.point_columns else file.decimal, "day_first": file.day_first}
-            _fit(db, column, settled, grid.notes)
+    columns = [_Column(index, name) for index, name in enumerate(names)]
+    unnamed = {column: "true" for column in columns if not grid.labels[column.index].strip()}
+    empty = unnamed.keys() - _find(db, unnamed).keys()
+    columns = [column for column in columns if column not in empty]
     if not columns:
         raise Unreadable("it is empty")
 
-    # What one column proves about the file's habits settles the others. A workbook's own numbers prove nothing.
-    witnesses = [column for column in columns if int(column.source[1:]) not in grid.point_columns]
-    proven = {column.fitting[0].option for column in witnesses if len(column.fitting) == 1}
-    values = [f"{_value(db, column, proven, grid)} AS {identifier(column.name)}" for column in columns]
-    return f"SELECT {', '.join(values)} FROM cells"
+    typed = [column for column in columns if column.name not in file.text_columns]
+    _shortlist(db, typed, grid, file)
+    _fit(db, typed)
+    _settle(db, typed, grid)
+    markers = _find(db, {column: f"NOT ({column.present})" for column in typed if column.fitting})
+    grid.notes += [note for column in typed if (note := _note(column, markers.get(column)))]
+
+    selected = [f"{column.value(column in markers)} AS {identifier(column.name)}" for column in columns]
+    return f"SELECT {', '.join(selected)} FROM cells"
 
 
-def _first(db: DuckDBPyConnection, column: _Column, condition: str) -> str | None:
-    query = f"SELECT {column.source} FROM cells WHERE {column.source} IS NOT NULL AND {condition} LIMIT 1"
-    rows = db.execute(query).fetchall()
-    return rows[0][0] if rows else None
+def _find(db: DuckDBPyConnection, conditions: Mapping[_Column, str]) -> dict[_Column, str]:
+    """Each column's first value that meets its condition, if there is one."""
+    firsts = [f"arg_min(CASE WHEN {test} THEN {column.source} END, rowid)" for column, test in conditions.items()]
+    found: list[str | None] = []
+    # A query for each column is slow on a wide table, and one for them all is slower still.
+    for start in range(0, len(firsts), _BATCH):
+        found += db.execute(f"SELECT {', '.join(firsts[start : start + _BATCH])} FROM cells").fetchall()[0]
+    return {column: text for column, text in zip(conditions, found, strict=True) if text is not None}
 
 
-def _fit(db: DuckDBPyConnection, column: _Column, settled: dict[str, object], notes: list[str]) -> None:
-    """Find the first notation that all of the column is in, and its rival if that fits too."""
-    present = f"{column.source} NOT IN ({_MISSING_SQL})"
-    sample = [row[0] for row in db.execute(f"SELECT {column.source} FROM cells WHERE {present} LIMIT 50").fetchall()]
-    if not sample:
-        return
-    misfit = None
-    for notation in NOTATIONS:
-        if notation.option and settled[notation.option[0]] not in (None, notation.option[1]):
-            continue
-        if column.fitting and not _are_rivals(column.fitting[0], notation):
-            continue
-        if all(map(notation.matches, sample)):
-            misfit = _first(db, column, f"{present} AND {notation.misfit(column.source)}")
-            if misfit is None:
+def _shortlist(db: DuckDBPyConnection, columns: list[_Column], grid: Grid, file: TableFile) -> None:
+    """Rule out the notations that a column's first values, or the options, contradict."""
+    head = db.execute(f"FROM cells LIMIT {_SAMPLE_ROWS}").fetchall()
+    for column in columns:
+        column.sample = [text for row in head if (text := row[column.index]) is not None and text not in MISSING]
+    for column, text in _find(db, {column: column.present for column in columns if not column.sample}).items():
+        column.sample = [text]
+    for column in columns:
+        given = {"decimal": "." if column.index in grid.point_columns else file.decimal, "day_first": file.day_first}
+        allowed = [one for one in NOTATIONS if not one.option or given[one.option[0]] in (None, one.option[1])]
+        column.untried = [one for one in allowed if column.sample and all(map(one.matches, column.sample))]
+
+
+def _fit(db: DuckDBPyConnection, columns: list[_Column]) -> None:
+    """Find the first notation that all of a column is in, and its rival if that fits too."""
+    while trials := {column: column.untried.pop(0) for column in columns if column.untried}:
+        tests = {column: f"{column.present} AND {one.misfit(column.source)}" for column, one in trials.items()}
+        misfits = _find(db, tests)
+        for column, notation in trials.items():
+            if column in misfits:
+                column.misfit = misfits[column]
+            else:
                 column.fitting.append(notation)
+                column.untried = [other for other in column.untried if _are_rivals(column.fitting[0], other)]
                 if len(column.fitting) == 2:
-                    break
+                    column.untried = []
 
-    if column.fitting:
-        if marker := _first(db, column, f"NOT ({present})"):
-            notes.append(f"In column {cut(column.name)!r}, markers such as {marker!r} were read as NULL.")
-        if _DATE_NAME.search(column.name) and all(re.fullmatch(r"[2-5][0-9]{4}", text) for text in sample):
-            notes.append(f"Column {cut(column.name)!r} may be a spreadsheet's dates: days since 1899-12-30.")
-    elif example := _stumbling_block(sample, misfit):
-        notes.append(
-            f"Column {cut(column.name)!r} looks like numbers or dates, but is text because of values such as "
-            f"{cut(example)!r}. Convert it before sorting or adding."
+
+def _settle(db: DuckDBPyConnection, columns: list[_Column], grid: Grid) -> None:
+    """Choose between rivals that read a column differently, by what other columns prove about the file's habits."""
+    # A workbook's own numbers prove nothing about how its text was typed.
+    witnesses = [column for column in columns if len(column.fitting) == 1 and column.index not in grid.point_columns]
+    proven = {column.fitting[0].option for column in witnesses}
+    disputed = [column for column in columns if len(column.fitting) == 2]
+    differ = {column: " <> ".join(one.value(column.source) for one in column.fitting) for column in disputed}
+    for column, text in _find(db, differ).items():
+        convention = [("decimal", ".")] if grid.comma_separated and "." in text else []
+        chosen = [one for one in column.fitting if one.option in proven or one.option in convention]
+        if len(chosen) != 1:
+            raise Unreadable(
+                f"{text!r} in column {cut(column.name)!r} can be read in two ways, and nothing in the file says which. "
+                f"Set TableFile({column.fitting[0].setting}) or {column.fitting[1].setting}, "
+                "or list the column in text_columns"
+            )
+        column.fitting = chosen
+        if not convention:
+            grid.notes.append(f"Column {cut(column.name)!r} was read with {chosen[0].setting}, like the others.")
+
+
+def _note(column: _Column, marker: str | None) -> str | None:
+    name = repr(cut(column.name))
+    if not column.sample:
+        return None
+    if _DATE_NAME.search(column.name) and all(map(_SERIAL_DATE.fullmatch, column.sample)):
+        return f"Column {name} may be a spreadsheet's dates: days since 1899-12-30."
+    if marker:
+        return f"In column {name}, markers such as {marker!r} were read as NULL."
+    if not column.fitting and (example := _stumbling_block(column.sample, column.misfit)):
+        return (
+            f"Column {name} looks like numbers or dates, but is text because of values such as {cut(example)!r}. "
+            "Convert it before sorting or adding."
         )
+    return None
 
 
 def _are_rivals(one: Notation, other: Notation) -> bool:
@@ -96,25 +151,3 @@ def _stumbling_block(sample: list[str], misfit: str | None) -> str | None:
     example = misfit or (strange or sample)[0]
     is_id = example.isascii() and all(map(_ID.fullmatch, [example, *sample]))
     return example if quantities * 2 >= len(sample) and not is_id else None
-
-
-def _value(db: DuckDBPyConnection, column: _Column, proven: set[tuple[str, object] | None], grid: Grid) -> str:
-    """SQL for the column, once any choice between rival notations is settled."""
-    source, fitting = column.source, column.fitting
-    if not fitting:
-        return source
-    present = f"{source} NOT IN ({_MISSING_SQL})"
-    if len(fitting) == 2 and (text := _first(db, column, f"{fitting[0].value(source)} <> {fitting[1].value(source)}")):
-        if by_convention := grid.comma_separated and "." in text:
-            proven = proven | {("decimal", ".")}
-        chosen = [notation for notation in fitting if notation.option in proven]
-        if len(chosen) != 1:
-            options = [f"{option[0]}={option[1]!r}" for notation in fitting if (option := notation.option)]
-            raise Unreadable(
-                f"{text!r} in column {cut(column.name)!r} can be read in two ways, and nothing in the file says which. "
-                f"Set TableFile({options[0]}) or {options[1]}, or list the column in text_columns"
-            )
-        fitting = chosen
-        if (option := chosen[0].option) and not by_convention:
-            grid.notes.append(f"Column {cut(column.name)!r} was read with {option[0]}={option[1]!r}, like the others.")
-    return f"CASE WHEN {present} THEN {fitting[0].value(source)} END"

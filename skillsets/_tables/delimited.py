@@ -68,10 +68,10 @@ def _transcode(source: Path, encoding: str, target: Path) -> None:
 
 
 def _rows(lines: Iterable[str], delimiter: str, file: TableFile, start: int = 1) -> Iterator[Row]:
-    quoting = csv.QUOTE_MINIMAL if file.quoted else csv.QUOTE_NONE
+    quote = '"' if file.quoted else None
     number = start
     try:
-        for cells in csv.reader(lines, delimiter=delimiter, quoting=quoting, skipinitialspace=True, strict=True):
+        for cells in csv.reader(lines, delimiter=delimiter, quotechar=quote, skipinitialspace=True, strict=True):
             yield Row(number, cells)
             number += 1
     except csv.Error as error:

@@ -52,6 +52,7 @@ class TablesEngine:
             "memory_limit": f"{memory_mb}MiB",
             "max_temp_directory_size": f"{disk_mb}MiB",
             "threads": str(threads),
+            "async_threads": "0",  # Even an idle session would hold several for each processor.
             "autoinstall_known_extensions": "false",
             "autoload_known_extensions": "false",
             "allow_community_extensions": "false",

@@ -129,8 +129,8 @@ def _check_for_units(rows: Sequence[Row]) -> None:
     if len(rows) < 3:
         return
     first, *others = rows
-    words = {index: text for index, cell in enumerate(first.cells) if (text := cell.strip())}
-    if any(text in MISSING or _FIGURE.search(text) for text in words.values()):
+    words = {index: text for index, cell in enumerate(first.cells) if (text := cell.strip()) and text not in MISSING}
+    if not words or any(map(_FIGURE.search, words.values())):
         return
     if all(index < len(row.cells) and _FIGURE.fullmatch(row.cells[index].strip()) for row in others for index in words):
         raise Unreadable(

@@ -42,11 +42,14 @@ def tables_read(db: duckdb.DuckDBPyConnection, sql: str) -> tuple[set[str], set[
     if tree["error"]:
         raise ToolError(only_select)
 
-    read, defined = set(), set()
+    read: set[str] = set()
+    defined: set[str] = set()
     for node in _nodes(tree):
         kind = str(node.get("type"))
         if kind.endswith("_NODE") and kind not in _READING_NODES:
             raise ToolError(only_select)
+        if node.get("class") == "PARAMETER":
+            raise ToolError("A query takes no parameters. Write the values in the SQL.")
         if kind == "SHOW_REF" and not node.get("query"):
             raise _unavailable("SHOW")
         if kind == "TABLE_FUNCTION" and (name := node["function"].get("function_name", "")) not in _TABLE_FUNCTIONS:

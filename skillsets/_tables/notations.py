@@ -17,6 +17,10 @@ class Notation:
     conversion: str
     option: tuple[str, object] | None = None
 
+    @property
+    def setting(self) -> str:
+        return "{}={!r}".format(*self.option) if self.option else ""
+
     def matches(self, text: str) -> bool:
         return re.fullmatch(self.pattern, text) is not None
 

@@ -16,6 +16,8 @@ from skillsets._tables.names import literal
 from skillsets._tables.table_file import TableFile, Unreadable
 from skillsets._tables.workbook import read_workbook
 
+_GROUP_CELLS = 2_000_000
+
 
 @dataclass(eq=False)
 class Snapshot:
@@ -45,6 +47,8 @@ def take_snapshot(file: TableFile, folder: Path, settings: dict[str, str]) -> Sn
         else:
             grid = (read_workbook if file.format == "xlsx" else read_delimited)(db, file, Path(scratch))
             drop_footer(db, file)
-            db.execute(f"COPY ({typed_select(db, grid, file)}) TO {literal(snapshot.path)} (FORMAT parquet)")
+            # The writer reserves memory for a whole group of rows in every column, however few rows there are.
+            options = f"FORMAT parquet, ROW_GROUP_SIZE {min(122_880, _GROUP_CELLS // len(grid.labels))}"
+            db.execute(f"COPY ({typed_select(db, grid, file)}) TO {literal(snapshot.path)} ({options})")
             snapshot.notes = grid.notes
     return snapshot

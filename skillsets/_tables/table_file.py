@@ -1,6 +1,5 @@
 """What a user says about a file."""
 
-import codecs
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
@@ -74,7 +73,7 @@ class TableFile:
             if value is not None and (not isinstance(value, int) or value < least):
                 return f"{option} must be a whole number, {least} or more"
         try:
-            codecs.lookup(self.encoding or "utf-8")
+            "".encode(self.encoding or "utf-8")
         except LookupError:
             return f"Python has no encoding named {self.encoding!r}"
         return None

@@ -143,7 +143,8 @@ class Workspace:
         if isinstance(version, Snapshot):
             self._db.execute(f"DROP VIEW {identifier(key)}")
             self._link(key, version).unlink()
-        elif version is not None or self._kept.pop(key, None):
+        elif version is not None or key in self._kept:
+            self._kept.pop(key, None)
             self._db.execute(f"DROP TABLE {identifier(key)}")
 
     def _link(self, key: str, snapshot: Snapshot) -> Path:

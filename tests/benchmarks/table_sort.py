@@ -26,7 +26,9 @@ DIGEST = "SELECT bit_xor(hash(n, id, region, amount))::VARCHAR FROM (SELECT row_
 
 
 def connect():
-    return duckdb.connect(config={"threads": THREADS, "memory_limit": f"{MEMORY_MB}MiB"})
+    db = duckdb.connect(config={"threads": THREADS, "memory_limit": f"{MEMORY_MB}MiB"})
+    db.execute("SET enable_progress_bar = false")
+    return db
 
 
 def write_files(folder, rows):

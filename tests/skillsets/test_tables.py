@@ -9,7 +9,8 @@ import sys
 import duckdb
 import pytest
 
-from skills_di import DataTables, IgnoreDepends, Implicit, Toolbox, data_tables, scope, tool_method
+from skills_di import DataTables, IgnoreDepends, Implicit, SkillsAgent, Toolbox, data_tables, scope, tool_method
+from skills_di.testing import ScriptedModel, call
 from skillsets import Tables, TablesEngine, table_files, tables_engine
 from tests.benchmarks import table_sort
 
@@ -126,6 +127,7 @@ async def test_a_query_gives_json_values(shared, sql, rows):
         ("FROM sale", "The tables are: sales."),
         ("SELEC 1", 'syntax error at or near "SELEC"'),
         ("SELECT region::INT FROM sales", "Could not convert string 'north'"),
+        ("FROM sales WHERE id = ?", "no parameters"),
         ("", "exactly one SELECT"),
         ("SELECT '\0'", "NUL"),
         ("SELECT 1" + " " * 50_000, "longer than 50,000"),
@@ -166,6 +168,26 @@ async def test_a_data_table_keeps_its_types_and_is_seen_as_it_grows(session):
     await session.call("record", {"table": "goals", "rows": [{"id": "010", "goal": 2.5, "tags": {"a": [1]}}]})
     joined = await query(session, "SELECT amount * goal, tags->>'$.a[0]' FROM goals JOIN sales USING (id) ORDER BY id")
     assert joined["rows"] == [[10.5, None], [75, "1"]]
+
+
+async def test_an_agent_keeps_a_join_with_attached_rows_and_reads_it_in_the_same_reply(sales):
+    model = ScriptedModel(
+        [
+            call("query", sql="FROM sales JOIN goals USING (region)", keep_as="joined"),
+            call("query", sql="SELECT sum(amount) - max(goal) FROM joined"),
+        ],
+        "Above the goal.",
+        call("query", sql="FROM joined"),
+        "No such table.",
+    )
+    async with SkillsAgent(model=model, skills=[Tables({"sales": sales})], read_only=True) as agent:
+        first, second = agent.session(), agent.session()
+        await first.attach("goals", [{"region": "north", "goal": 10}])
+        await first.answer("How is the north doing?")
+        await second.answer("What did they keep?")
+        assert json.loads(first.messages[-2]["content"])["rows"] == [[2.5]]
+        assert "There is no table `joined`. The tables are: sales." in second.messages[-2]["content"]
+    assert sales.name not in repr(model.requests)
 
 
 async def test_a_changed_file_is_read_again_but_a_kept_result_stays(session, sales):

@@ -158,7 +158,7 @@ ALSO_AMBIGUOUS = [
     (column("Wałęsa").encode("cp1250"), "line 2", {"encoding": "cp1250"}, [["k", "Wałęsa"]]),
     (PLAIN + "Source: our books\n", "'Source: our books'", {"skip_footer": 1}, ROWS),
     ("firm,staff\nBP,5\nTotal,7\n", "'Total'", {"skip_footer": 0}, [["BP", 5], ["Total", 7]]),
-    (PLAIN.replace("day\n", "day\n,,EUR,\n"), "row 2 ('EUR')", {"first_data_row": 3}, ROWS),
+    (PLAIN.replace("day\n", "day\n,-,EUR,\n"), "row 2 ('-, EUR')", {"first_data_row": 3}, ROWS),
     (PLAIN.partition("\n")[2], "row 1", {"header_row": 0}, ROWS),
     ("By,Ann\n\nname,n\nx,1\n", "row 3 ('name, n')", {"header_row": 3}, [["x", 1]]),
     ("a,b;c\nx,y;z\n", "both ',' and ';'", {"delimiter": ";"}, [["x,y", "z"]]),
@@ -200,6 +200,18 @@ async def test_a_broken_file_is_refused_with_the_cause(describe, content, suffix
     result = await describe(content, suffix, **options)
     assert result.is_error
     assert cause in result.content
+
+
+@slow
+async def test_a_wide_file_fits_in_the_default_memory(describe):
+    names = [f"c{number}" for number in range(500)]
+    table = (await describe(",".join(names) + ("\n" + ",".join(["1.5"] * 500)) * 3)).value
+    assert table["types"] == dict.fromkeys(names[:200], "DOUBLE")
+
+
+@slow
+async def test_a_column_that_starts_empty_gets_its_type(describe):
+    assert (await describe(column(*[""] * 200, "2,5"))).value["types"]["value"] == "DOUBLE"
 
 
 async def test_blank_repeated_and_hostile_column_names_are_usable(describe):
