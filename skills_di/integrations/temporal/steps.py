@@ -99,7 +99,7 @@ def _report_what_stays_behind(turn: StepTurn, tool: str) -> None:
             tool,
             names,
         )
-    if conversation.unstored:
+    if conversation.unsaved:
         raise UsageError(
             f"tool `{tool}` ran, but set an implicit that is secret or has no JSON form, which later calls on "
             "Temporal would not see. Have it set an id instead, and give the agent a loader that looks the value up."

@@ -1,10 +1,10 @@
 """`Turn` and its ledger, for steps that may be repeated or may run twice at once."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 
-from skills_di.agent.journal import CallState
+from skills_di.agent.journal import NEW_TURN, CallState
 from skills_di.agent.ledger import StoredLedger, in_store
 from skills_di.agent.loop import Status
 from skills_di.agent.turn import Turn
@@ -14,6 +14,17 @@ from skills_di.records import Lease, Row
 
 class SharedLedger(StoredLedger):
     """Writes under a lease that outlasts the step: the workflow passes its token from each step to the next."""
+
+    requests_of_turn: frozenset[str] = frozenset()
+    """The requests that were applied since the latest turn began, with the one that began it."""
+
+    def _apply(self, rows: Sequence[Row]) -> None:
+        super()._apply(rows)
+        for row in rows:
+            if row == NEW_TURN:
+                self.requests_of_turn = frozenset()
+            elif row.subject == "progress" and row.data["event"] == "request":
+                self.requests_of_turn |= {row.data["id"]}
 
     @asynccontextmanager
     async def borrowed(self, token: str) -> AsyncIterator[None]:
@@ -64,7 +75,7 @@ class StepTurn(Turn):
 
     def is_of(self, request_id: str) -> bool:
         """True if the session's latest turn is the one that this request began or resumed."""
-        return self.journal.requests.get(request_id) == self.journal.turn_start
+        return request_id in self.ledger.requests_of_turn
 
     async def commit(self, rows: list[Row]) -> None:
         if self._batch is None:
@@ -75,4 +86,7 @@ class StepTurn(Turn):
     async def _finish(self, call: CallState, content: str, is_error: bool) -> Status:
         # The journal ignores a second result, but not the implicits and table rows that would be committed with it.
         await self.ledger.refresh()
-        return await super()._finish(call, content, is_error) if call.result is None else Status.DONE
+        if call.result is None:
+            return await super()._finish(call, content, is_error)
+        self.frame.conversation.unsaved.clear()
+        return Status.DONE

@@ -6,7 +6,6 @@ A conversation does not: it is in the agent's store. Everything here goes as pla
 import enum
 import json
 from dataclasses import asdict, dataclass
-from functools import cache
 from typing import Any, Literal, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
@@ -110,6 +109,7 @@ class Outcome:
 
 
 Payload = dict[str, Any]
+_ADAPTERS: dict[type, TypeAdapter[Any]] = {kind: TypeAdapter(kind) for kind in (Request, Step, Outcome)}
 
 
 def pack(value: Address | Request | Step | Outcome) -> Payload:
@@ -123,7 +123,7 @@ def unpack(kind: type[T], payload: Payload) -> T:
             "Run the same release on clients and workers."
         )
     try:
-        value: T = _adapter(kind).validate_python(payload)
+        value: T = _ADAPTERS[kind].validate_python(payload)
     except ValidationError:
         raise UsageError(f"a message from Temporal is not a valid {kind.__name__}. Use TemporalAgent.") from None
     return value
@@ -132,8 +132,3 @@ def unpack(kind: type[T], payload: Payload) -> T:
 def size(payload: Payload) -> int:
     """In bytes, as Temporal's default converter encodes it."""
     return len(json.dumps(payload, separators=(",", ":")))
-
-
-@cache
-def _adapter(kind: type) -> TypeAdapter[Any]:
-    return TypeAdapter(kind)

@@ -55,7 +55,6 @@ async def _serve(request: Request) -> Outcome:
     io = _Activities(request, hold, progress)
     try:
         await run_turn(io, hold.max_steps)
-        return await io.step(Activity.FINISH)
     except _HistoryFull:
         # The loop can start from any committed rows, so the hold is all that the next run needs.
         workflow.continue_as_new(pack(replace(request, content=None, hold=io.hold)))
@@ -63,8 +62,9 @@ async def _serve(request: Request) -> Outcome:
         # After a conflict, the open calls are the other writer's.
         if not isinstance(from_failure(error), SessionConflict):
             with suppress(ActivityError):
-                await io.step(Activity.ABORT)
+                await io.end(Activity.ABORT)
         raise
+    return await io.end(Activity.FINISH)
 
 
 class _Activities:
@@ -96,6 +96,13 @@ class _Activities:
             status = (await self.step(Activity.CALL, call_id=call_id, run=run)).status
         assert status is not None
         return status
+
+    async def end(self, activity: Activity) -> Outcome:
+        """Run the step that frees the session. It is too late to cancel."""
+        ending = asyncio.create_task(self.step(activity))
+        with suppress(asyncio.CancelledError):
+            await asyncio.shield(ending)
+        return await ending
 
     async def step(self, activity: Activity, **details: Any) -> Outcome:
         step = Step(request_id=self._request.id, address=self._request.address, hold=self.hold, **details)
