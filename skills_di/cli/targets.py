@@ -104,7 +104,7 @@ def load(reference: str, settings: Settings, terminal: Terminal) -> Target:
         reference, toolbox, agent, settings.bindings(toolbox._runtime.catalog.implicits, terminal), terminal
     )
     _bind(target)
-    scope = target.scope()._replace(secrets=terminal.secrets)
+    scope = target.scope().noting_in(terminal.secrets)
     scope.note_bound_secrets()
     toolbox._runtime.catalog.note_default_secrets(scope)
     return target
