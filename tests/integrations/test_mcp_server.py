@@ -280,7 +280,7 @@ async def test_an_approval_is_for_one_identity_one_call_and_one_use(toolbox, cli
 async def test_a_tenants_next_request_waits_for_its_write_that_timed_out():
     release, log = threading.Event(), []
 
-    @tool_method(timeout=0.01)
+    @tool_method(timeout=1)
     def slow():
         release.wait(60)
         log.append("written")

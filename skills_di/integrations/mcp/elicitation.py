@@ -9,9 +9,9 @@ from mcp import MCPError, types
 from mcp.server.context import ServerRequestContext
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS, is_version_at_least
 
-from skills_di.integrations.approvals import OpenQuestions, call_or_ask
+from skills_di.integrations.approvals import DECLINED, STALE, OpenQuestions, call_or_ask, refusal
 from skills_di.messages import ToolCall
-from skills_di.tools.policy import Decision, denial
+from skills_di.tools.policy import Decision
 from skills_di.tools.results import ToolResult
 from skills_di.tools.toolbox import Toolbox
 
@@ -22,9 +22,7 @@ FORM = {
     "properties": {"approve": {"type": "boolean", "title": "Run this call", "default": False}},
     "required": ["approve"],
 }
-DECLINED = "The user did not approve it."
 UNANSWERED = "The user could not be asked, or did not answer in time."
-STALE = "The approval was already used, has expired, or is for another call. Call again to ask afresh."
 
 
 class Elicitor:
@@ -54,7 +52,7 @@ class Elicitor:
     async def _answered(self, view: Toolbox, params: types.CallToolRequestParams, ticket: str) -> ToolResult:
         question = await self._questions.take(view, ticket, params.name, params.arguments)
         if question is None or not _approves((params.input_responses or {}).get(KEY)):
-            return ToolResult(f"Error: {denial(STALE if question is None else DECLINED)}", is_error=True)
+            return refusal(STALE if question is None else DECLINED)
         return await question.run_approved(view, params.name, params.arguments)
 
 
