@@ -15,9 +15,10 @@ def checked_history(history: Iterable[Mapping[str, Any]]) -> list[Message]:
     messages: list[Message] = []
     waiting: list[str] = []
     for index, message in enumerate(history):
-        if not (type(message) is dict or isinstance(message, Mapping)) or message.get("role") not in _ROLES:
+        role = message.get("role") if type(message) is dict or isinstance(message, Mapping) else None
+        if role not in _ROLES:
             raise UsageError(f"history[{index}] is not a dict with a role among {', '.join(_ROLES)}.")
-        if message["role"] == "tool":
+        if role == "tool":
             if message.get("tool_call_id") not in waiting:
                 raise UsageError(f"history[{index}] is a tool result that answers no open call.")
             waiting.remove(message["tool_call_id"])
@@ -27,7 +28,7 @@ def checked_history(history: Iterable[Mapping[str, Any]]) -> list[Message]:
             if not all(isinstance(call, Mapping) and isinstance(call.get("id"), str) for call in calls):
                 raise UsageError(f"history[{index}] has a tool call with no id.")
             waiting = [call["id"] for call in calls]
-        messages.append(dict(message))
+        messages.append({**message})
     if waiting:
         raise UsageError(f"the history has no result for the tool call {waiting[0]!r}.")
     return messages

@@ -105,6 +105,11 @@ class Journal:
             return [public(message) for message in (*self.messages, *early)]
         return self.logged.get(subject) or self.tables.get(subject, [])
 
+    def start_from(self, messages: list[Message]) -> None:
+        """The same as applying each of an earlier history's messages, but quicker."""
+        self.messages += messages
+        self.call_ids.update(call["id"] for m in messages if "tool_calls" in m for call in m["tool_calls"] or ())
+
     def apply(self, row: Row) -> None:
         subject, data = row
         if subject == "messages":

@@ -5,10 +5,11 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, TypeVar
 
-from skills_di.agent.journal import Journal
+from skills_di.agent.journal import NEW_TURN, Journal
 from skills_di.errors import CastError, SessionConflict, StoreError
 from skills_di.injection.implicit import Implicit, implicits_named
 from skills_di.injection.threads import capture, finish, on_thread, pool
+from skills_di.messages import Message
 from skills_di.records import Cursor, Lease, Page, Row
 from skills_di.stores import MemoryStore, Store
 from skills_di.tools.logs import logger
@@ -52,6 +53,17 @@ class Ledger:
 
     async def commit(self, rows: Sequence[Row]) -> None:
         self._apply(rows)
+
+    async def seed(self, history: list[Message]) -> None:
+        """Start an empty session from a checked history."""
+        # The last question begins a turn, so that `resume` can answer a history that ends with one.
+        asked = next((i for i in reversed(range(len(history))) if history[i]["role"] == "user"), 0)
+        await self.commit([*self._past(history[:asked]), NEW_TURN, *(Row("messages", m) for m in history[asked:])])
+
+    def _past(self, messages: list[Message]) -> list[Row]:
+        # No store needs rows for these, and a stateless server gives its whole history with every request.
+        self.journal.start_from(messages)
+        return []
 
     async def delete(self) -> None:
         self._forget()
@@ -172,6 +184,9 @@ class StoredLedger(Ledger):
         async with self._one_commit:
             if await in_store(self.store, lambda: self.store.append(lease, rows), advance) != self._cursor:
                 await self.refresh()
+
+    def _past(self, messages: list[Message]) -> list[Row]:
+        return [Row("messages", message) for message in messages]
 
     async def delete(self) -> None:
         await in_store(self.store, lambda: self.store.delete(self.id, self.owner), lambda _: self._forget())

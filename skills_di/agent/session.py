@@ -9,7 +9,6 @@ from typing_extensions import TypeForm
 
 from skills_di.agent.engine import Engine, Live
 from skills_di.agent.history import checked_history
-from skills_di.agent.journal import NEW_TURN
 from skills_di.agent.ledger import Ledger
 from skills_di.agent.loop import run_turn
 from skills_di.agent.outputs import output_for
@@ -250,11 +249,7 @@ class Session:
         if self._history:
             if turn.journal.messages:
                 raise UsageError(f"session {self._id!r} already has messages, so it cannot be given history=.")
-            history = hide_within(self._history, turn.frame.secrets)
-            rows = [Row("messages", message) for message in history]
-            # The last question begins a turn, so that `resume` can answer a history that ends with one.
-            asked = next((i for i in reversed(range(len(history))) if history[i]["role"] == "user"), 0)
-            await live.ledger.commit([*rows[:asked], NEW_TURN, *rows[asked:]])
+            await live.ledger.seed(hide_within(self._history, turn.frame.secrets))
             self._history = []
 
     @asynccontextmanager

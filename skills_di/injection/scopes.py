@@ -1,14 +1,15 @@
 """Reading a `scopes=` value, and `with scope(...)`."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager
+from contextvars import Token
 from typing import Any, TypeAlias
 from weakref import WeakKeyDictionary
 
-from skills_di.errors import DeclarationError, ScopeMismatch
+from skills_di.errors import DeclarationError, ScopeMismatch, UsageError
 from skills_di.injection import signatures
 from skills_di.injection.signatures import LIFETIME, name_of
-from skills_di.injection.state import Defaults, Loader, Override, Variable, current_scope
+from skills_di.injection.state import Defaults, Loader, Override, Scope, Variable, current_scope
 
 _Item: TypeAlias = Mapping[Any, Loader] | tuple[Defaults, Loader, Loader] | Override
 Scopes: TypeAlias = _Item | Iterable[_Item]
@@ -26,7 +27,9 @@ def replacement(loader: Loader, target: Loader, provider: Defaults | None = None
     # Who someone is cannot depend on which provider a function was injected with.
     if isinstance(loader, Variable) and loader.identity:
         provider = None
-    signature = signatures.loader_signature(signatures.unwrap(target))
+    if signatures.is_bare(target):
+        return Override(signatures.key_of(loader), target, signatures.BARE, provider)
+    signature = signatures.signature_of(signatures.unwrap(target))
     override = Override(signatures.key_of(loader), target, signature, provider)
     if isinstance(target, Variable) or signatures.own_attribute(target, LIFETIME) or not signature.self_sufficient:
         override.shapes = WeakKeyDictionary()
@@ -35,19 +38,23 @@ def replacement(loader: Loader, target: Loader, provider: Defaults | None = None
 
 def read_scopes(scopes: Scopes | None) -> tuple[Override, ...]:
     """The overrides in a `scopes=` value, weakest first."""
-    return () if scopes is None else tuple(_overrides(scopes))
+    found: list[Override] = []
+    if scopes is not None:
+        _collect(scopes, found)
+    return tuple(found)
 
 
-def _overrides(item: Any) -> Iterator[Override]:
+def _collect(item: Any, found: list[Override]) -> None:
     if isinstance(item, Override):
-        yield item
-    elif isinstance(item, Mapping):
-        yield from (replacement(loader, target) for loader, target in item.items())
+        found.append(item)
+    elif type(item) is dict or (type(item) is not list and isinstance(item, Mapping)):
+        for loader, target in item.items():
+            found.append(replacement(loader, target))
     elif isinstance(item, tuple) and len(item) == 3 and isinstance(item[0], Defaults):
-        yield replacement(item[1], item[2], item[0])
-    elif isinstance(item, Iterable) and not isinstance(item, str | bytes):
+        found.append(replacement(item[1], item[2], item[0]))
+    elif type(item) is list or (isinstance(item, Iterable) and not isinstance(item, str | bytes)):
         for part in item:
-            yield from _overrides(part)
+            _collect(part, found)
     else:
         raise DeclarationError(
             f"scopes cannot hold a bare {type(item).__name__}. Each item is a mapping {{loader: replacement}}, "
@@ -60,23 +67,35 @@ def scope(scopes: Scopes) -> AbstractContextManager[None]:
 
     Blocks nest, and the inner one wins. Implicits that are `.set` inside a block end with it.
     """
-    return _entered(read_scopes(scopes))
+    return _Block(read_scopes(scopes))
 
 
-@contextmanager
-def _entered(overrides: tuple[Override, ...]) -> Iterator[None]:
-    outer = current_scope.get()
-    for override in overrides:
-        key = override.key
-        if not isinstance(key, Variable):
-            continue
-        if key.secret and override.signature is None:
-            outer.note_secret(override.target)
-        entry = outer.entries.get(key) if key.identity and outer.in_tool else None
-        if entry is not None and (override.signature is not None or entry.override.target != override.target):
-            raise ScopeMismatch(f"a scope opened inside a tool cannot change the identity `{key.name}`.")
-    token = current_scope.set(outer.under(overrides, "tool" if outer.in_tool else "caller"))
-    try:
-        yield
-    finally:
-        current_scope.reset(token)
+class _Block:
+    __slots__ = ("_overrides", "_token")
+
+    def __init__(self, overrides: tuple[Override, ...]) -> None:
+        self._overrides = overrides
+        self._token: Token[Scope] | None = None
+
+    def __enter__(self) -> None:
+        if self._token is not None:
+            raise UsageError("this scope is already open. Call scope(...) again for each `with`.")
+        outer = current_scope.get()
+        if outer.in_tool or outer.secrets is not None:
+            self._check(outer)
+        self._token = current_scope.set(outer.under(self._overrides, "tool" if outer.in_tool else "caller"))
+
+    def __exit__(self, *exception: object) -> None:
+        assert self._token is not None
+        current_scope.reset(self._token)
+        self._token = None
+
+    def _check(self, outer: Scope) -> None:
+        for override in self._overrides:
+            if not isinstance(key := override.key, Variable):
+                continue
+            if key.secret and override.signature is None:
+                outer.note_secret(override.target)
+            entry = outer.entries.get(key) if key.identity and outer.in_tool else None
+            if entry is not None and (override.signature is not None or entry.override.target != override.target):
+                raise ScopeMismatch(f"a scope opened inside a tool cannot change the identity `{key.name}`.")

@@ -22,7 +22,8 @@ INJECTED = "__skills_di_injected__"
 LIFETIME = "__skills_di_lifetime__"
 
 
-class Kind(enum.Enum):
+class Kind(enum.IntEnum):
+    # An IntEnum, whose hash is not computed in Python: it is in the key of every shape.
     FUNCTION = enum.auto()
     GENERATOR = enum.auto()
     COROUTINE = enum.auto()
@@ -114,6 +115,8 @@ def provider_of(call: Callable[..., Any]) -> Any:
 
 def key_of(loader: Callable[..., Any]) -> Hashable:
     """What overrides and caches know a loader by."""
+    if type(loader) is FunctionType and not loader.__dict__:
+        return loader
     loader = unwrap(loader)
     try:
         hash(loader)
@@ -131,18 +134,18 @@ def name_of(call: Any) -> str:
 
 
 _signatures: WeakKeyDictionary[Any, Signature] = WeakKeyDictionary()
-_PLAIN = Signature(Kind.FUNCTION)
+BARE = Signature(Kind.FUNCTION)
 _NOT_PLAIN = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 
-def loader_signature(loader: Callable[..., Any]) -> Signature:
-    """`signature_of`, but quick for the `lambda value=value: value` that servers make for each request."""
-    if type(loader) is FunctionType and not (loader.__dict__ or loader.__annotations__):
-        code, defaults = loader.__code__, loader.__defaults__ or ()
-        needs_nothing = code.co_argcount == len(defaults) and not code.co_kwonlyargcount
-        if needs_nothing and not code.co_flags & _NOT_PLAIN and not any(isinstance(d, Dependant) for d in defaults):
-            return _PLAIN
-    return signature_of(loader)
+def is_bare(loader: Callable[..., Any]) -> bool:
+    """A quick test for the `lambda value=value: value` that servers make for each request. Its signature is `BARE`."""
+    if type(loader) is not FunctionType or loader.__dict__ or loader.__annotations__:
+        return False
+    code, defaults = loader.__code__, loader.__defaults__ or ()
+    if code.co_argcount != len(defaults) or code.co_kwonlyargcount or code.co_flags & _NOT_PLAIN:
+        return False
+    return not defaults or not any(isinstance(default, Dependant) for default in defaults)
 
 
 def signature_of(call: Callable[..., Any]) -> Signature:
@@ -173,7 +176,7 @@ def _read(call: Callable[..., Any]) -> Signature:
     try:
         declared = inspect.signature(call).parameters.values()
     except ValueError:  # Built-ins such as `dict` and `time.time` have none.
-        return _PLAIN
+        return BARE
     hints.remember_local_names(call)
     function = hints.function_behind(call)
     bound = call.keywords if isinstance(call, functools.partial) else {}

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Hashable, Iterable
 from contextvars import ContextVar
-from typing import Any, ClassVar, NamedTuple, Protocol
+from dataclasses import dataclass
+from typing import Any, ClassVar, Protocol
 from weakref import WeakKeyDictionary
 
 from skills_di.injection.secrets import spellings
@@ -61,7 +62,8 @@ class Keeper(Protocol):
     secrets: set[str]
 
 
-class Entry(NamedTuple):
+@dataclass(slots=True, eq=False)
+class Entry:
     """An override in effect, over those that it may fall back on."""
 
     override: Override
@@ -90,7 +92,10 @@ class Shape:
         return child
 
 
-class Scope(NamedTuple):
+@dataclass(slots=True, eq=False, repr=False)
+class Scope:
+    """Never changed once it is made. It is not frozen only because that would make it several times slower to make."""
+
     entries: dict[Hashable, Entry]
     shape: Shape
     agent: Keeper | None = None
@@ -101,7 +106,7 @@ class Scope(NamedTuple):
 
     def under(self, overrides: Iterable[Override], origin: str, owner: Keeper | None = None) -> "Scope":
         """This scope with more overrides on top. `origin` says, for logs, who supplied them."""
-        entries, shape = dict(self.entries), self.shape
+        entries, shape = self.entries.copy(), self.shape
         for override in overrides:
             key, signature, beneath = override.key, override.signature, entries.get(override.key)
             if override.shapes is not None:
@@ -118,6 +123,12 @@ class Scope(NamedTuple):
     def owned_by(self, owner: Keeper) -> "Scope":
         agent, session = (owner, None) if owner.level == "agent" else (self.agent, owner)
         return Scope(self.entries, self.shape.after(owner.level), agent, session, owner.secrets, self.in_tool)
+
+    def noting_in(self, secrets: set[str] | None) -> "Scope":
+        return Scope(self.entries, self.shape, self.agent, self.session, secrets, self.in_tool)
+
+    def for_tools(self) -> "Scope":
+        return Scope(self.entries, self.shape, self.agent, self.session, self.secrets, in_tool=True)
 
     def note_secret(self, value: Any) -> None:
         if self.secrets is not None:

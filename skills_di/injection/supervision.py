@@ -55,7 +55,11 @@ async def supervise(
     else:
         work = loop.create_task(in_task(), context=context)
     try:
-        await asyncio.wait([work], timeout=timeout)
+        # Most async tools never suspend, and are done after one pass of the loop.
+        if job is None:
+            await asyncio.sleep(0)
+        if not work.done():
+            await asyncio.wait([work], timeout=timeout)
     except asyncio.CancelledError:
         run.stopped = asyncio.CancelledError()
         await _stop(run, work, job, GRACE_SECONDS if job or run.on_thread else None, on_detach)

@@ -51,7 +51,7 @@ def decode(text: str | bytes, limits: Limits) -> Any:
     raw = text if isinstance(text, bytes) else text.encode(errors="replace")
     _check_size(len(raw), limits)
     try:
-        value = json.loads(text, parse_constant=_refuse_constant, parse_float=_finite)
+        value = _DECODER.decode(text if isinstance(text, str) else text.decode())
     except RecursionError:
         raise _too_deep(limits) from None
     except ValueError as error:
@@ -91,6 +91,9 @@ def _finite(text: str) -> float:
     if (number := float(text)) - number != 0:
         raise ValueError(f"{text[:20]} is too large a number")
     return number
+
+
+_DECODER = json.JSONDecoder(parse_constant=_refuse_constant, parse_float=_finite)
 
 
 def _check_size(size: int, limits: Limits) -> None:

@@ -70,7 +70,7 @@ class Frame:
         self.runtime.catalog.note_default_secrets(scope)
         scope.note_bound_secrets()
         owner.secrets.update(caller.secrets or ())
-        return scope._replace(in_tool=True)
+        return scope.for_tools()
 
     @property
     def offer(self) -> Offer:

@@ -62,7 +62,7 @@ class Claims:
         if entry is None or entry.override is not claim.override:
             scope = scope.under([claim.override], "caller")
         context = copy_context()
-        context.run(self._agent.install, scope._replace(secrets=None))
+        context.run(self._agent.install, scope.noting_in(None))
         return context
 
     def _agree(self, values: Iterable[Any]) -> Identity:

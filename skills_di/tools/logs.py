@@ -40,7 +40,7 @@ def log_calls(log: Log) -> Iterator[None]:
     """Record every run of a tool in the block, by a model or directly from Python. The block is also a `scope`."""
     scope = current_scope.get()
     log_token = active_log.set(checked_log(log))
-    scope_token = current_scope.set(scope._replace(secrets=set()) if scope.secrets is None else scope)
+    scope_token = current_scope.set(scope.noting_in(set()) if scope.secrets is None else scope)
     try:
         yield
     finally:

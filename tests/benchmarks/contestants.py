@@ -95,13 +95,13 @@ def our_tools(work, patient):
     return [view_action(function) for function in work.declare(make)]
 
 
-def skills_di(url, work, client=None):
+def skills_di(url, work):
     """A new session for each turn, owned by an identity: every guarantee is on."""
     from skills_di import Implicit, SkillsAgent
     from skills_di.models import OpenAIChat
 
     patient = Implicit[int]("patient", identity=True)
-    model = OpenAIChat("m", client=client) if client else OpenAIChat("m", base_url=url)
+    model = OpenAIChat("m", base_url=url)
     agent, past, question = SkillsAgent(model=model, tools=our_tools(work, patient)), work.past, work.question
 
     async def turn():
@@ -115,10 +115,8 @@ def skills_di(url, work, client=None):
 
 
 def skills_di_on_sdk(url, work):
-    """As it runs without the aiohttp extra, or behind a proxy."""
-    from openai import AsyncOpenAI
-
-    return skills_di(url, work, AsyncOpenAI(base_url=url, api_key="unused"))
+    """As it runs without the aiohttp extra. A user name in the URL selects the same transport."""
+    return skills_di(url.replace("://", "://user@"), work)
 
 
 def pydantic_ai(url, work):
