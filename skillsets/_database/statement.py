@@ -10,7 +10,7 @@ from uuid import UUID
 
 from pydantic import BaseModel
 from pydantic_core import to_json
-from sqlalchemy import TextClause, bindparam, text
+from sqlalchemy import BindParameter, TextClause, bindparam, text
 
 from skills_di.errors import DeclarationError
 
@@ -45,7 +45,7 @@ class Statement:
         self.names = {token["placeholder"] for token in tokens if token["placeholder"]}
         self._lists = {token["placeholder"] for token in tokens if token["membership"]}
         sql = sql[: tokens[-1].end()]
-        expanded = (bindparam(name, expanding=True) for name in self._lists)
+        expanded: list[BindParameter[Any]] = [bindparam(name, expanding=True) for name in self._lists]
         self._for_sqlite = text(_TOKEN.sub(_escaped, sql)).bindparams(*expanded)
         self._for_postgres = text(_TOKEN.sub(_with_arrays, sql))
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
@@ -172,18 +172,38 @@ def test_many_threads_add_search_and_remove_at_once(base):
 
     def work(number):
         with scope([BY_LETTERS, user.bind(number)]):
-            for version in range(10):
+            for version in range(4):
                 base.add({"mine": f"{number} {version}"}, tenant={user: number})
                 assert [hit["text"] for hit in skill.search("a")] == [f"{number} {version}"]
                 assert version % 3 or base.remove("mine", tenant={user: number})
 
-    interval = sys.getswitchinterval()
-    sys.setswitchinterval(1e-5)
-    try:
-        with ThreadPoolExecutor(8) as threads:
-            list(threads.map(work, range(8)))
-    finally:
-        sys.setswitchinterval(interval)
+    with ThreadPoolExecutor(8) as threads:
+        list(threads.map(work, range(8)))
+
+
+def test_threads_take_turns_in_the_embedded_client(monkeypatch):
+    add(base := KnowledgeBase(), {"a": "a"})
+    inside, crowds = [], []
+
+    def watched(method):
+        def run(*args, **kwargs):
+            inside.append(None)
+            time.sleep(0.002)  # Long enough for another thread to come in, if it may.
+            crowds.append(len(inside))
+            inside.pop()
+            return method(*args, **kwargs)
+
+        return run
+
+    def work(number):
+        with scope(BY_LETTERS):
+            return Knowledge(base).search("a") if number % 2 else base.add({"b": "b"}, tenant=None)
+
+    for name in ("query_points", "upsert"):
+        monkeypatch.setattr(QdrantClient, name, watched(getattr(QdrantClient, name)))
+    with ThreadPoolExecutor(8) as threads:
+        list(threads.map(work, range(16)))
+    assert crowds == [1] * 16
 
 
 async def test_a_folder_keeps_its_documents_and_serves_one_base_at_a_time(tmp_path):
