@@ -1,0 +1,208 @@
+"""Steps that run again, or twice at once, as they do when Temporal gives a worker up for dead. No server is needed."""
+
+import asyncio
+from dataclasses import replace
+
+import pytest
+from temporalio.exceptions import ApplicationError
+from temporalio.testing import ActivityEnvironment
+
+from skills_di import DataTables, IgnoreDepends, Limits, SkillsAgent, data_tables, tool_method, view_action
+from skills_di.errors import StoreError
+from skills_di.integrations.temporal.activities import Activities
+from skills_di.integrations.temporal.wire import Activity, Address, Binding, Outcome, Request, Step, pack, unpack
+from skills_di.testing import ScriptedModel, call
+
+ADDRESS = Address(agent="agent", session="s", bindings=[], variables={})
+QUESTION = Request(id="r1", address=ADDRESS, method="answer", content="Hello")
+
+
+class Steps:
+    """Runs a worker's activities by hand. Its store is in memory, and its leases expire at once unless renewed."""
+
+    def __init__(self, *script, lease_seconds=1e-3, **options):
+        self.model = ScriptedModel(*script)
+        self.agent = SkillsAgent(model=self.model, limits=Limits(lease_seconds=lease_seconds), **options)
+        self._activities = dict(zip(Activity, Activities({"agent": self.agent._engine}).definitions(), strict=True))
+
+    async def run(self, name, given, attempt=1):
+        environment = ActivityEnvironment()
+        environment.info = replace(environment.info, attempt=attempt)
+        return unpack(Outcome, await environment.run(self._activities[name], pack(given)))
+
+    async def opened(self):
+        return Step(request_id="r1", address=ADDRESS, hold=(await self.run(Activity.OPEN, QUESTION)).hold)
+
+    async def first_call(self):
+        step = await self.opened()
+        return replace(step, call_id=(await self.run(Activity.CHAT, step)).progress.calls[0].id)
+
+    @property
+    def said(self):
+        return [message["content"] for message in self.agent.session("s").messages]
+
+
+class Stall:
+    """Holds the first caller, and lets later ones through."""
+
+    def __init__(self):
+        self.reached, self.released = asyncio.Event(), asyncio.Event()
+
+    async def __call__(self):
+        if not self.reached.is_set():
+            self.reached.set()
+            await self.released.wait()
+
+    async def behind(self, attempt):
+        task = asyncio.create_task(attempt)
+        await self.reached.wait()
+        return task
+
+
+async def test_a_repeated_opening_adds_the_question_once():
+    steps = Steps()
+    first = await steps.opened()
+    await asyncio.sleep(0.01)
+    second = await steps.opened()
+
+    assert steps.said == ["Hello"]
+    assert second.hold.token != first.hold.token
+
+
+async def test_an_opening_that_finds_a_live_lease_asks_to_be_tried_again():
+    steps = Steps(lease_seconds=60)
+    await steps.opened()
+    with pytest.raises(ApplicationError) as raised:
+        await steps.opened()
+
+    assert (raised.value.type, raised.value.non_retryable) == ("SessionConflict", False)
+    assert raised.value.next_retry_delay.total_seconds() == 15
+
+
+async def test_a_repeated_chat_makes_no_second_request():
+    steps = Steps("Hi", lease_seconds=60)
+    step = await steps.opened()
+    await steps.run(Activity.CHAT, step)
+    repeat = await steps.run(Activity.CHAT, step, attempt=2)
+
+    assert (await steps.run(Activity.FINISH, replace(step, hold=repeat.hold))).text == "Hi"
+    assert steps.said == ["Hello", "Hi"]
+
+
+async def test_a_reply_that_comes_after_its_step_was_repeated_is_refused():
+    async def late(_):
+        await stall()
+        return call("anything")
+
+    stall, steps = Stall(), Steps(late, "In time", lease_seconds=60)
+    step = await steps.opened()
+    zombie = await stall.behind(steps.run(Activity.CHAT, step))
+    await steps.run(Activity.CHAT, step, attempt=2)
+    stall.released.set()
+
+    with pytest.raises(ApplicationError, match="no longer holds"):
+        await zombie
+    assert steps.said == ["Hello", "In time"]
+
+
+async def test_an_attempt_that_stalls_before_a_write_does_not_run_it_after_its_repeat():
+    stall, runs = Stall(), []
+
+    async def slow_policy(_):
+        await stall()
+        return True
+
+    @tool_method
+    def charge() -> str:
+        runs.append(1)
+        return "charged"
+
+    steps = Steps(call("charge"), tools=[charge], policy=slow_policy, lease_seconds=60)
+    step = await steps.first_call()
+    zombie = await stall.behind(steps.run(Activity.CALL, step))
+    await steps.run(Activity.CALL, step, attempt=2)
+    stall.released.set()
+    await zombie
+
+    assert runs == [1]
+    assert steps.said == ["Hello", None, "charged"]
+
+
+async def test_a_late_result_adds_nothing():
+    stall = Stall()
+
+    @view_action
+    async def look(tables: DataTables = IgnoreDepends(data_tables)) -> str:
+        await stall()
+        tables.publish("seen", [{"late": stall.released.is_set()}])
+        return "late" if stall.released.is_set() else "in time"
+
+    steps = Steps(call("look"), tools=[look], lease_seconds=60)
+    step = await steps.first_call()
+    zombie = await stall.behind(steps.run(Activity.CALL, step))
+    await steps.run(Activity.CALL, step, attempt=2)
+    stall.released.set()
+    await zombie
+
+    assert steps.said == ["Hello", None, "in time"]
+    assert await steps.agent.session("s").read("seen") == [{"late": False}]
+
+
+async def test_a_repeated_decision_succeeds_and_another_one_does_not():
+    steps = Steps(call("send"), tools=[tool_method(approval=True, name="send")(lambda: "sent")], lease_seconds=60)
+    step = await steps.first_call()
+    await steps.run(Activity.CALL, step)
+    await steps.run(Activity.FINISH, step)
+    approval = Request(id="r2", address=ADDRESS, method="approve", call_id=step.call_id)
+    await steps.run(Activity.OPEN, approval)
+
+    assert await steps.run(Activity.OPEN, approval, attempt=2) == Outcome()
+    with pytest.raises(ApplicationError, match="already decided"):
+        await steps.run(Activity.OPEN, replace(approval, id="r3"))
+
+
+async def test_a_lease_that_expired_between_steps_is_taken_up_again():
+    steps = Steps("Hi")
+    step = await steps.opened()
+    await asyncio.sleep(0.01)
+    await steps.run(Activity.CHAT, step)
+
+    assert (await steps.run(Activity.FINISH, step)).text == "Hi"
+
+
+async def test_a_turn_that_another_writer_took_over_neither_writes_nor_returns_that_writers_answer():
+    steps = Steps("Theirs")
+    step = await steps.opened()
+    await asyncio.sleep(0.01)
+    await steps.agent.session("s").answer("Mine now")
+
+    for name, given, attempt in [
+        (Activity.OPEN, QUESTION, 2),
+        (Activity.CHAT, step, 1),
+        (Activity.CHAT, step, 2),
+        (Activity.FINISH, step, 1),
+    ]:
+        with pytest.raises(ApplicationError) as raised:
+            await steps.run(name, given, attempt)
+        assert raised.value.type == "SessionConflict"
+    assert steps.said == ["Hello", "Mine now", "Theirs"]
+
+
+async def test_a_store_failure_is_retried_and_its_text_is_not_recorded(monkeypatch):
+    def refuse(*_):
+        raise StoreError("cannot reach db.internal")
+
+    steps = Steps()
+    monkeypatch.setattr(steps.agent.store, "read", refuse)
+    with pytest.raises(ApplicationError) as raised:
+        await steps.opened()
+
+    failure = raised.value
+    assert (failure.type, failure.non_retryable, failure.__context__) == ("StoreError", False, None)
+    assert "db.internal" not in failure.message
+
+
+async def test_an_implicit_that_the_worker_lacks_is_refused():
+    address = replace(ADDRESS, bindings=[Binding(name="nowhere", value=1, identity=False, ambient=True)])
+    with pytest.raises(ApplicationError, match="bound `nowhere`, and the worker has 0"):
+        await Steps().run(Activity.OPEN, replace(QUESTION, address=address))

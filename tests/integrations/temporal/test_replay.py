@@ -1,0 +1,34 @@
+"""Workflows that are running when a new release is deployed are replayed by it, so the kept histories must replay."""
+
+import json
+from pathlib import Path
+
+import pytest
+from temporalio.client import WorkflowHistory
+from temporalio.worker import Replayer
+from temporalio.workflow import NondeterminismError
+
+from skills_di.agent import loop
+from skills_di.integrations.temporal.workflow import RequestWorkflow
+
+pytestmark = pytest.mark.temporal
+KEPT = [json.loads(line) for line in Path(__file__).with_name("histories_v1.jsonl").read_text().splitlines()]
+
+
+async def replay(recorded):
+    await Replayer(workflows=[RequestWorkflow]).replay_workflow(WorkflowHistory.from_json("kept", recorded))
+
+
+async def test_the_kept_histories_replay():
+    for recorded in KEPT:
+        await replay(recorded)
+
+    endings = {recorded["events"][-1]["eventType"].removeprefix("EVENT_TYPE_WORKFLOW_EXECUTION_") for recorded in KEPT}
+    assert endings == {"COMPLETED", "CONTINUED_AS_NEW", "FAILED", "CANCELED"}
+
+
+async def test_a_change_to_the_loop_fails_the_replay(monkeypatch):
+    monkeypatch.setattr(loop, "_groups", lambda calls: ([call] for call in calls))
+
+    with pytest.raises(NondeterminismError):
+        await replay(KEPT[0])
