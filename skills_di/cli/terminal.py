@@ -78,7 +78,8 @@ class Terminal:
     """
 
     def __init__(self) -> None:
-        encoding = sys.stderr.encoding
+        _open_closed_streams()
+        encoding = sys.stderr.encoding if sys.stderr else "utf-8"
         self.out = Screen(os.dup(1), encoding)
         self.err = Screen(2, encoding)
         self.can_ask = os.isatty(0) and os.isatty(2)
@@ -119,3 +120,11 @@ class Terminal:
             raise
         finally:
             signal.signal(signal.SIGINT, handler)
+
+
+def _open_closed_streams() -> None:
+    """Some supervisors start a process without them, and the next file to be opened would take their numbers."""
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
+        os.set_inheritable(descriptor, True)
+    os.close(descriptor)
+    sys.stdin = sys.stdin or open(0, closefd=False)  # noqa: SIM115

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from tests.support.fake_openai import failure, script
 
 AGENT = ("shop.py:agent", "--set", "customer=1")
@@ -46,6 +48,7 @@ def test_a_toolbox_keeps_its_scopes_under_the_chosen_model(cli, model):
     assert model.requests[0].body["model"] == "small"
 
 
+@pytest.mark.slow
 def test_a_stored_session_goes_on_for_its_owner_alone(cli, model):
     cli("run", *AGENT, "first", *STORED)
     cli("run", *AGENT, "second", *STORED)

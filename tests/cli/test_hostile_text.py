@@ -47,6 +47,7 @@ def tool(text: str = {TEXT!a}):
     assert_inert(cli("call", "mine.py:tool", "tool").err)
 
 
+@pytest.mark.slow
 def test_a_models_text_its_calls_and_their_records(cli, model):
     asked = script([("echo", {"text": TEXT}), (TEXT, {})], TEXT)
     ran = cli("run", *AGENT, asked, "--verbose", "--store", "shop.db", "--session", TEXT)

@@ -49,15 +49,15 @@ def test_an_argument_cannot_leave_the_approval_frame_or_be_cut():
 def test_chat_approves_refuses_and_supplies_results(model, events):
     with on_terminal("chat", *AGENT) as person:
         for message, question, answer, result in [
-            (REFUND, ASKED, "too old", "<- refund Error: The call was denied, and did not run. too old"),
-            (REFUND, ASKED, "y", "<- refund refunded 1 at north"),
+            (REFUND, ASKED, "too old", "Error: The call was denied, and did not run. too old"),
+            (REFUND, ASKED, "y", "refunded 1 at north"),
             (script([("locate", {})]), "refuses it): ", "Oslo", '["Oslo"]'),
         ]:
             person.sees(PROMPT)
             person.types(f"{message}\n")
             person.sees(question)
             person.types(f"{answer}\n")
-            person.sees(result.removeprefix("<- refund "))
+            person.sees(result)
         person.sees(PROMPT)
         person.types(CTRL_D)
         assert (person.exit_code(), events()) == (0, ["refunded"])

@@ -72,6 +72,13 @@ def test_a_closed_pipe_ends_it_quietly(options):
 
 
 @pytest.mark.slow
+def test_it_runs_with_no_standard_streams(events):
+    call = ["call", "shop.py:faked", "refund", '{"why": ""}', "--yes"]
+    assert subprocess.run(["sh", "-c", '"$@" <&- >&- 2>&-', "sh", *COMMAND, *call]).returncode == 0
+    assert events() == ["refunded"]
+
+
+@pytest.mark.slow
 def test_an_ascii_terminal_gets_ascii(monkeypatch):
     monkeypatch.setenv("PYTHONIOENCODING", "ascii")
     assert "`- key <- token" in piped("inspect", "shop.py:Shop").stdout

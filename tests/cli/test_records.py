@@ -16,6 +16,7 @@ def store(cli, model):
     return "my shop.db"
 
 
+@pytest.mark.slow
 def test_logs_are_a_line_each_and_can_be_filtered(cli, store, monkeypatch):
     first, second = (line.split("\t") for line in cli("logs", store).out.splitlines())
     assert first[1:3] + first[5:] == ["s1", "echo", r'{"text": "a\tb\nc"}', "ok", r"a\tb\nc"]
@@ -32,6 +33,7 @@ def test_logs_are_a_line_each_and_can_be_filtered(cli, store, monkeypatch):
     assert cli("logs", "--since", "yesterday").code == 2
 
 
+@pytest.mark.slow
 def test_sessions_are_listed_and_shown(cli, store):
     listed = [line.split("\t")[:2] for line in cli("sessions", store).out.splitlines()]
     assert listed == [["s2", '{"customer": 2}'], ["s1", '{"customer": 1}']]

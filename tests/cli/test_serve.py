@@ -1,4 +1,4 @@
-"""`serve` in a process of its own, with the official MCP client."""
+"""`serve` in a process of its own, with the official MCP client, which is slow to import and so imported late."""
 
 import asyncio
 import json
@@ -8,10 +8,7 @@ import socket
 import subprocess
 from contextlib import asynccontextmanager
 
-import httpx2
 import pytest
-from mcp import Client, StdioServerParameters, types
-from mcp.client.streamable_http import streamable_http_client
 
 from tests.cli.processes import COMMAND, on_terminal, piped
 from tests.support.services import free_port, listening, serving
@@ -21,6 +18,8 @@ AGENT = ("shop.py:agent", "--set", "customer=1")
 
 @pytest.mark.slow
 async def test_stdio_serves_tools_and_asks_the_client_for_approval(folder, events):
+    from mcp import Client, StdioServerParameters, types
+
     async def accept(context, question):
         return types.ElicitResult(action="accept", content=dict.fromkeys(question.requested_schema["properties"], True))
 
@@ -75,6 +74,10 @@ def test_stdio_on_a_terminal_says_what_it_is_and_can_be_ended(key, code):
 
 @asynccontextmanager
 async def client_of(url, credential):
+    import httpx2
+    from mcp import Client
+    from mcp.client.streamable_http import streamable_http_client
+
     async with (
         httpx2.AsyncClient(headers={"authorization": f"Bearer {credential}"}, trust_env=False) as http,
         Client(streamable_http_client(url, http_client=http)) as client,
@@ -84,6 +87,8 @@ async def client_of(url, credential):
 
 @pytest.mark.slow
 async def test_http_gives_each_caller_their_own_scope_and_stops_cleanly(folder, events):
+    import httpx2
+
     port = free_port()
     url = f"http://127.0.0.1:{port}/mcp"
 
