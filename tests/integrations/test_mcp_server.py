@@ -347,3 +347,26 @@ async def test_serve_http_listens_on_loopback_and_tears_down_when_terminated(tmp
         finally:
             server.send_signal(signal.SIGTERM)
     assert [log.read_text().count(f"descriptor in {time}") for time in ("setup", "teardown")] == [1, 1]
+
+
+@both_eras
+async def test_a_write_that_the_client_gives_up_on_is_rolled_back(mode):
+    started, ended = asyncio.Event(), asyncio.Queue()
+
+    async def transaction():
+        try:
+            yield
+        except asyncio.CancelledError:
+            await asyncio.sleep(0.01)  # The SDK cancels again at each await, which clean-up must outlast.
+            ended.put_nowait("rolled back")
+            raise
+
+    async def write(_=IgnoreDepends(transaction)):
+        started.set()
+        await asyncio.Event().wait()
+
+    async with listening(mcp_app(Toolbox(tools=[write]))) as url, connected(url, mode=mode) as client:
+        calling = asyncio.create_task(client.call_tool("write"))
+        await started.wait()
+        calling.cancel()
+        assert await ended.get() == "rolled back"
