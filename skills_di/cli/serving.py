@@ -80,9 +80,11 @@ def worker(targets: Mapping[str, Target], terminal: Terminal, **options: Any) ->
     terminal.note(f"Starting a Temporal worker for {', '.join(agents)}. Ctrl-C stops it.")
     try:
         asyncio.run(_until_terminated(run_worker(agents, **{k: v for k, v in options.items() if v is not None})))
-    except SkillsError as error:
-        if isinstance(error.__cause__, RuntimeError):  # How Temporal's client fails to connect.
-            raise Failure(Exit.NETWORK, str(error)) from error
+    except (SkillsError, RuntimeError) as error:
+        # Temporal's SDK has no error types for a failed connection or an unknown namespace, and appends gRPC's status.
+        unreachable = type(error) is SkillsError and isinstance(error.__cause__, RuntimeError)
+        if unreachable or str(error).startswith("Worker validation failed"):
+            raise Failure(Exit.NETWORK, str(error).partition(": Status {")[0]) from error
         raise
 
 

@@ -6,10 +6,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 import pytest
+from typer.main import get_command
 
 from skills_di.cli.commands import app
 from tests.support.fake_openai import FakeOpenAI
 from tests.support.services import free_port
+
+COMMAND = get_command(app)
 
 
 class Ran(NamedTuple):
@@ -71,7 +74,7 @@ def cli(folder, capfd):
             patch.setattr(logging.root, "handlers", [])
             try:
                 with pytest.raises(SystemExit) as ended:
-                    app(list(arguments), prog_name="skills-di")
+                    COMMAND.main(list(arguments), prog_name="skills-di")
             finally:
                 os.dup2(standard_output, 1)
                 os.close(standard_output)

@@ -38,6 +38,14 @@ async def test_it_serves_agents_by_name_and_stops_cleanly(temporal_address, mode
     assert [line.split("\t")[2] for line in cli("logs", "shop.db").out.splitlines()] == ["orders", "refund"]
 
 
+@pytest.mark.temporal
+def test_an_unknown_namespace_is_a_short_message(temporal_address):  # noqa: F811
+    ran = piped("worker", "shop:agent", "--store", "shop.db", "--address", temporal_address, "--namespace", "nope")
+    assert ran.returncode == 11
+    assert "Namespace nope was not found" in ran.stderr.splitlines()[-1]
+    assert len(ran.stderr.splitlines()[-1]) < 120
+
+
 @pytest.mark.slow
 def test_an_unreachable_server_has_its_own_code():
     ran = piped("worker", "shop:agent", "--store", "shop.db", "--address", f"127.0.0.1:{free_port()}")
