@@ -1,11 +1,13 @@
 import asyncio
 import logging
+import subprocess
 import sys
 from dataclasses import dataclass
 from datetime import date
 
 import pytest
 
+from examples import code_tools
 from skills_di import (
     Decision,
     IgnoreDepends,
@@ -154,6 +156,7 @@ async def test_a_default_that_is_no_literal_is_computed_in_the_sandbox():
         ("def run(): 'Run.'", {"memory": 0}, "`memory` must be"),
         ("def run(): 'Run.'", {"tools": [visits, visits]}, "two tools"),
         ("def run(): 'Run.'", {"tools": visits}, "takes a list"),
+        ("def run(): 'Run.'", {"tools": [view_action(lambda: 1, name="import")]}, "no Python name"),
         ("def visits(): 'Run.'", {"tools": [visits]}, "its own name"),
         ("async def run():\n 'Run.'\n await visits()", {"tools": [visits]}, "plain function"),
     ],
@@ -219,6 +222,16 @@ async def test_busy_code_leaves_the_event_loop_free_and_can_be_cancelled():
     busy.cancel()
     with pytest.raises(asyncio.CancelledError):
         await busy
+
+
+@pytest.mark.slow
+def test_a_program_that_ends_straight_after_a_call_exits_cleanly():
+    program = """
+import asyncio
+from skills_di import Tool, Toolbox
+asyncio.run(Toolbox(tools=[Tool.from_code("def run(): 'Run.'")]).call("run"))
+"""
+    assert [subprocess.run([sys.executable, "-c", program]).returncode for _ in range(5)] == [0] * 5
 
 
 async def test_calls_share_no_state_and_print_nothing(capfd):
@@ -342,3 +355,12 @@ def test_the_version_covers_the_source_and_its_tools_but_not_how_it_was_saved():
     assert Tool.from_code("\ufeff" + source.replace("\n", "\r\n")).version == version
     assert Tool.from_code(source.replace("1", "2")).version != version
     assert Tool.from_code(source, tools=[visits]).version != version
+
+
+async def test_the_example_totals_each_customers_own_orders(capsys):
+    await code_tools.main()
+    assert capsys.readouterr().out.splitlines() == [
+        "The model may set: year",
+        "Scripted model, to Ada: 42 EUR",
+        "Scripted model, to Ben: 7 EUR",
+    ]
