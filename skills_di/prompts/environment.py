@@ -28,7 +28,7 @@ class _Environment(ImmutableSandboxedEnvironment):
 
 
 def _printed(value: Any) -> Any:
-    """Lists and objects print as JSON, and nothing prints as a repr."""
+    """Lists and objects print as JSON, and a method that was not called is an error."""
     if isinstance(value, Undefined | str | int | float | None):
         return value
     if isinstance(value, list | tuple | dict):

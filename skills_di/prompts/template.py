@@ -42,7 +42,8 @@ class Template:
             raise DeclarationError(_not_a_view(writer))
         try:
             tree = environment.parse(source)
-            if other := tree.find((nodes.Extends, nodes.Include, nodes.Import, nodes.FromImport)):
+            loading = (nodes.Extends, nodes.Include, nodes.Import, nodes.FromImport)
+            if other := next(filter(None, map(tree.find, loading)), None):
                 raise TemplateSyntaxError("a template cannot load another. Share text with Snippets.", other.lineno)
             names = frozenset(meta.find_undeclared_variables(tree))
             self._called = names & {c.node.name for c in tree.find_all(nodes.Call) if isinstance(c.node, nodes.Name)}

@@ -15,7 +15,7 @@ def canonical(value: Any) -> Any:
         return [canonical(item) for item in value]
     if not isinstance(value, dict):
         return value
-    copy = {}
+    copy: dict[str, Any] = {}
     for key, item in value.items():
         if key in ("properties", "$defs") and isinstance(item, dict):
             copy[key] = {name: canonical(schema) for name, schema in item.items()}

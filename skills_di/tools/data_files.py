@@ -38,6 +38,10 @@ def _read(path: FilePath, kind: str, parse: Callable[[str], Any]) -> Any:
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise DeclarationError(f"line {line} of {path} is not {error.encoding} text. Save it as UTF-8.") from None
+    except json.JSONDecodeError as error:
+        rest = error.doc[error.pos : error.pos + 20]
+        found = f"has {rest!r}. JSON has no comments or trailing commas" if rest else "ends"
+        raise DeclarationError(f"{path} is not valid JSON: {error}, where the file {found}.") from None
     except ValueError as error:
         raise DeclarationError(f"{path} is not valid {kind}: {error}.") from None
     except RecursionError:

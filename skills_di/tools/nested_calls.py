@@ -1,6 +1,7 @@
 """Calls to tools from templates and sandboxed code, which get only what a model would."""
 
 import json
+import keyword
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -16,7 +17,7 @@ def by_name(given: Iterable[Tool | Callable[..., Any]], caller: str) -> dict[str
         raise DeclarationError("tools= takes a list, as in tools=[...].")
     tools: dict[str, Tool] = {}
     for tool in map(as_tool, given):
-        if not tool.name.isidentifier():
+        if not tool.name.isidentifier() or keyword.iskeyword(tool.name):
             raise DeclarationError(f"{caller} cannot call `{tool.name}`, which is no Python name. Rename it: name=.")
         if tools.setdefault(tool.name, tool) is not tool:
             raise DeclarationError(f"{caller} is given two tools named `{tool.name}`. Rename one with name=.")

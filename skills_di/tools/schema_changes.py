@@ -137,8 +137,9 @@ def _alternatives(schema: Schema) -> list[Any]:
 
 
 def _closed(root: Schema) -> Schema:
-    """A tool's own arguments are closed unless its schema opens them."""
-    return {"additionalProperties": False} | root
+    """A tool's own arguments are closed unless its schema opens them, and a required name counts as declared."""
+    properties = dict.fromkeys(root.get("required", ()), root.get("additionalProperties", True))
+    return {"additionalProperties": False} | root | {"properties": properties | root.get("properties", {})}
 
 
 def _without(schema: Schema, *keys: str) -> Schema:
@@ -151,10 +152,10 @@ def _bare(schema: Any, root: Schema) -> Schema:
         return {} if schema else {"enum": []}
     if not isinstance(schema, dict):  # The list that older drafts allow for `items`.
         return {"prefixItems": schema}
-    schema = _without(schema, *_NOTES)
-    if schema.keys() - {"default"} == {"$ref"} and (target := _target(schema["$ref"], root)) is not None:
-        return _bare(target, root) | _without(schema, "$ref")
-    return schema
+    bare = _without(schema, *_NOTES)
+    if bare.keys() - {"default"} == {"$ref"} and (target := _target(bare["$ref"], root)) is not None:
+        return _bare(target, root) | _without(bare, "$ref")
+    return bare
 
 
 def _references(value: Any) -> Iterator[str]:

@@ -74,6 +74,8 @@ def test_files_are_read_as_any_editor_saves_them(tmp_path, encoding, newline):
         ("a.toml", b"\ntone = 'Gr\xfc\xdfe'", r"line 2 of .*Save it as UTF-8"),
         ("a.toml", b"[terms]\ndays = 30", r"`terms\.days` in the snippets in .*a\.toml .* Put it in quotes"),
         ("a.toml", b"", "empty"),
+        ("a.json", b"", "where the file ends"),
+        ("a.json", b"// House style\n{}", "line 1 .* has '// House style.*no comments"),
         ("a.json", b'{"tone": "a", "tone": "b"}', "'tone' appears twice"),
         ("a.json", b'{"a.b": "1", "a": {"b": "2"}}', "`a.b` appears twice"),
         ("a.json", b'["tone"]', "must map keys to text"),

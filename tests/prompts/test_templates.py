@@ -5,6 +5,7 @@ from datetime import date
 
 import pytest
 
+from examples import templates
 from skills_di import Decision, IgnoreDepends, Implicit, SkillsAgent, tool_method, view_action
 from skills_di.errors import DeclarationError, MissingExtra, TemplateError, UnboundError
 from skills_di.prompts import Template
@@ -188,3 +189,10 @@ def test_the_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "jinja2", None)
     with pytest.raises(MissingExtra, match=r"\[templates\]"):
         Template("")
+
+
+async def test_the_example_gives_each_customer_their_own_prompt(capsys):
+    await templates.main()
+    ada, ben = capsys.readouterr().out.split("Scripted model, to Ben: ")
+    assert "Be warm. Never promise a date.\n- Open ticket: late parcel\n- Open ticket: wrong size\n" in ada
+    assert ben == "You work for Acme. Be brief. Never promise a date.\n- Open ticket: refund\n\n"

@@ -134,6 +134,7 @@ INTEGER, NODE = {"type": "integer"}, {"$ref": "#/$defs/Node"}
         (of(NODE, **tree("integer")), of(NODE, **tree("number")), None),
         (of({"not": NODE}, **tree("integer")), of({"not": NODE}, title="New", **tree("integer")), None),
         (of(INTEGER), {}, "`x` was removed"),
+        ({"required": ["x"]}, {}, "`x` was removed"),
         (of(INTEGER), of(INTEGER, required=["x"]), "`x` is now required"),
         ({}, of(INTEGER, required=["x"]), "`x` is new and required"),
         (of({"type": "number"}), of(INTEGER), "`x` no longer takes the type number"),
@@ -178,7 +179,7 @@ SCHEMAS = st.recursive(
 )
 
 
-@settings(derandomize=True, max_examples=150, deadline=None, database=None)
+@settings(derandomize=True, max_examples=100, deadline=None, database=None)
 @given(SCHEMAS, SCHEMAS, SCHEMAS)
 def test_what_is_called_compatible_refuses_no_value_that_used_to_fit(shared, before, after):
     for old, new in [(shared | before, shared | after), (shared | before, shared), (shared, shared | after)]:

@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from examples import schema_tools
 from skills_di import ApprovalRequired, Depends, IgnoreDepends, Implicit, SkillsAgent, Tool, Toolbox, tool_method
 from skills_di.errors import DeclarationError, MissingExtra
 from skills_di.testing import ScriptedModel, call
@@ -260,3 +261,11 @@ def test_a_bad_file_is_explained(tmp_path, content, handlers, message):
     (tmp_path / "tools.json").write_text(json.dumps(content))
     with pytest.raises(DeclarationError, match=message):
         Tool.from_schema_file(tmp_path / "tools.json", handlers)
+
+
+async def test_the_example_pauses_and_then_ships(capsys):
+    await schema_tools.main()
+    assert capsys.readouterr().out.splitlines() == [
+        "The application answers `locate`.",
+        "Scripted model: Shipping Ada's basket to Oslo.",
+    ]
