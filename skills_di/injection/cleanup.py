@@ -16,9 +16,10 @@ class Run:
     swallows the error does not make the call a success.
     """
 
-    __slots__ = ("_open", "_thread", "closing", "loop", "stopped")
+    __slots__ = ("_lasting", "_open", "_thread", "closing", "loop", "stopped")
 
-    def __init__(self, loop: asyncio.AbstractEventLoop | None = None) -> None:
+    def __init__(self, loop: asyncio.AbstractEventLoop | None = None, *, lasting: bool = False) -> None:
+        self._lasting = lasting
         self.loop = loop
         """Where a worker thread may have async long-lived values built."""
         self.stopped: BaseException | None = None
@@ -53,7 +54,7 @@ class Run:
         return value
 
     async def block(self, function: Callable[[], Any]) -> Any:
-        self._thread = self._thread or PinnedThread()
+        self._thread = self._thread or PinnedThread(lasting=self._lasting)
         return await self._thread.run(function)
 
     def close(self, error: BaseException | None) -> None:

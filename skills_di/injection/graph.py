@@ -1,15 +1,17 @@
 """Resolving a function's markers, under one shape of overrides, into a graph of what to run."""
 
+import copy
 import enum
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any, NamedTuple, cast
 
 from skills_di.errors import DeclarationError
 from skills_di.injection import signatures
 from skills_di.injection.chains import Chain, Link, draw
 from skills_di.injection.hints import location
-from skills_di.injection.signatures import EMPTY, LIFETIME, Kind, Parameter, Signature, name_of, own_attribute
+from skills_di.injection.signatures import EMPTY, Kind, Parameter, Signature, lifetime_of, name_of
 from skills_di.injection.state import Defaults, Entry, Loader, Override, Scope, Variable
 
 _NARROWNESS = {"agent": 0, "session": 1, "call": 2}
@@ -140,10 +142,12 @@ class Resolver:
         return node
 
     def _load(self, loader: Loader, place: _Place, chain: Chain, lifetime: str | None = EMPTY) -> Node:
+        if isinstance(owner := getattr(loader, "__self__", None), Variable) and name_of(loader).endswith(".get"):
+            loader = cast(Loader, owner)  # `patient.get` is `patient`, with all the checks that go with it.
         key = signatures.key_of(loader)
         found = self._find(key, place)
-        lifetime = own_attribute(loader, LIFETIME) if lifetime is EMPTY else lifetime
-        if found is not None and lifetime and (own_attribute(found.override.target, LIFETIME) or lifetime == "call"):
+        lifetime = lifetime_of(loader) if lifetime is EMPTY else lifetime
+        if found is not None and lifetime and (lifetime_of(found.override.target) or lifetime == "call"):
             lifetime = None
         if lifetime and key not in place.building and self._owner_holds(found, lifetime):
             if _NARROWNESS[lifetime] > _NARROWNESS[place.lifetime]:
@@ -157,7 +161,7 @@ class Resolver:
         if isinstance(loader, Variable):
             node.variable = loader
             node.name = loader.name
-            remark = ", no default" if node.source is Source.UNBOUND else ""
+            remark = ", no default" if node.source is Source.UNBOUND and loader._default is EMPTY else ""
             node.chain = (*chain, Link(f"Implicit `{loader.name}`{remark}", ""))
         return node
 
@@ -188,8 +192,11 @@ class Resolver:
         if not isinstance(loader, Variable):
             function = signatures.unwrap(loader)
             return self._call(loader, function, signatures.signature_of(function), key, place, chain)
-        if loader._default is EMPTY:
+        # An identity's default must not stand in for every tenant in a value that all of them share.
+        if loader._default is EMPTY or (loader.identity and place.lifetime == "agent" and place.building):
             return self._node(Source.UNBOUND, loader.name, key=key)
+        if isinstance(loader._default, list | dict | set):
+            return self._node(Source.CALL, loader.name, partial(copy.deepcopy, loader._default), key)
         return self._node(Source.VALUE, loader.name, loader._default, key)
 
     def _replace(self, loader: Loader, found: _Found, place: _Place, chain: Chain) -> Node:
@@ -199,10 +206,12 @@ class Resolver:
             node = self._node(Source.VALUE, name_of(loader), found.mark, found.mark)
         elif override.shapes is None and found.entry is not None:
             # Fetched when the plan runs, so that one plan serves every request's fresh lambda.
-            node = self._node(Source.CALL, name_of(loader), found.mark, found.mark, kind=override.signature.kind)
-        elif isinstance(target, Variable) or own_attribute(target, LIFETIME):
+            needs = override.signature if override.needs else Signature(override.signature.kind)
+            node = self._call(target, found.mark, needs, found.mark, place, chain)
+            node.name = name_of(loader)
+        elif isinstance(target, Variable) or lifetime_of(target):
             # A replacement is kept no longer than the agent or session that supplied it.
-            asked = own_attribute(target, LIFETIME)
+            asked = lifetime_of(target)
             allowed = (level for level in (asked, "session") if asked and self._owner_holds(found, level))
             inner = self._load(target, place, chain, asked if asked == "call" else next(allowed, None))
             inputs = ((_RESULT, self._shared.setdefault(inner.structure, inner)),)
@@ -216,7 +225,7 @@ class Resolver:
         return node
 
     def _call(
-        self, loader: Loader, function: Loader, signature: Signature, key: Hashable, place: _Place, chain: Chain
+        self, loader: Loader, function: object, signature: Signature, key: Hashable, place: _Place, chain: Chain
     ) -> Node:
         if (provider := signatures.provider_of(loader)) and provider not in place.providers:
             place = place._replace(providers=(*place.providers, provider))

@@ -1,5 +1,6 @@
 """`Implicit`: a context variable and its loader in one typed object."""
 
+import copy
 from functools import cached_property
 from typing import Any, Generic, TypeVar, get_args
 from weakref import WeakSet
@@ -21,7 +22,8 @@ class Implicit(Variable, Generic[T]):
 
     Args:
         name: What errors, stores and the command line call it. Unique within an agent.
-        default: Its value where it is not bound. With none, reading it there raises `UnboundError`.
+        default: Its value where it is not bound. With none, reading it there raises `UnboundError`. A list, dict
+            or set is copied for each reader, so that tenants do not share one.
         identity: It says whose data this is. A tool cannot set it, and a session belongs to it.
         secret: It is never stored or shown, and becomes `[hidden]` in what goes to a model, a client or a log.
     """
@@ -59,6 +61,7 @@ class Implicit(Variable, Generic[T]):
                     f"`{self.name}` is not bound and has no default. "
                     f"Bind it with scopes=[{self.name}.bind(...)] or `with scope([{self.name}.bind(...)])`."
                 )
+            value = copy.deepcopy(value) if isinstance(value, list | dict | set) else value
         elif entry.override.signature is None:
             value = entry.override.target
         else:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from contextvars import Context, ContextVar
 from typing import Any, Literal, NamedTuple, TypeVar
 
-from skills_di.errors import DeclarationError
+from skills_di.errors import DeclarationError, UsageError
 from skills_di.injection import chains
 from skills_di.injection.cleanup import Run
 from skills_di.injection.compiler import Mode, Writer
@@ -19,6 +19,7 @@ from skills_di.injection.state import NO_SCOPE, Defaults, Override, Scope, Varia
 from skills_di.injection.threads import Outcome, capture, pool, wait_for
 
 L = TypeVar("L", bound=Callable[..., Any])
+_building: ContextVar[tuple[Future[Any], ...]] = ContextVar("skills_di.building", default=())
 
 
 def lifetime(owner: Literal["agent", "session"]) -> Callable[[L], L]:
@@ -34,7 +35,12 @@ def lifetime(owner: Literal["agent", "session"]) -> Callable[[L], L]:
     def mark(loader: L) -> L:
         if isinstance(loader, Variable):
             raise DeclarationError(f"the implicit `{loader.name}` cannot have a lifetime: it is bound, not built.")
-        setattr(loader, LIFETIME, owner)
+        try:
+            setattr(loader, LIFETIME, owner)
+        except (AttributeError, TypeError):
+            raise DeclarationError(
+                f"@lifetime cannot mark `{name_of(loader)}` here. Put it on the definition, or on a wrapping function."
+            ) from None
         return loader
 
     return mark
@@ -51,7 +57,7 @@ class _Cell:
 
     def __init__(self, loop: asyncio.AbstractEventLoop | None) -> None:
         self.loop = loop
-        self.run = Run(loop)
+        self.run = Run(loop, lasting=True)
         self.context = Context()
         self.built: Future[Outcome[Any]] = Future()
         self.closed: Future[Outcome[None]] = Future()
@@ -223,8 +229,11 @@ class Owner:
     def _claim(self, recipe: _Recipe, loop: asyncio.AbstractEventLoop | None) -> tuple[_Cell, bool]:
         cell = self._cells.get(recipe.key)
         if cell is not None and cell.usable:
+            if not cell.built.done() and cell.built in _building.get():
+                raise UsageError("a skill's setup or a long-lived loader called something that waits for it to end.")
             return cell, False
         fresh = _Cell(loop if recipe.plan.mode is Mode.ASYNC else None)
+        fresh.context.run(_building.set, (*_building.get(), fresh.built))
         fresh.context.run(self.install, self._own_scope())
         fresh.built.add_done_callback(lambda _: self._order(recipe.key, fresh))
         with self._lock:

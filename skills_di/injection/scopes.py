@@ -1,14 +1,15 @@
 """Reading a `scopes=` value, and `with scope(...)`."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from contextlib import AbstractContextManager
 from contextvars import Token
+from types import FunctionType
 from typing import Any, TypeAlias
 from weakref import WeakKeyDictionary
 
 from skills_di.errors import DeclarationError, ScopeMismatch, UsageError
 from skills_di.injection import signatures
-from skills_di.injection.signatures import LIFETIME, name_of
+from skills_di.injection.signatures import EMPTY, Signature, lifetime_of, name_of
 from skills_di.injection.state import Defaults, Loader, Override, Scope, Variable, current_scope
 
 _Item: TypeAlias = Mapping[Any, Loader] | tuple[Defaults, Loader, Loader] | Override
@@ -31,9 +32,30 @@ def replacement(loader: Loader, target: Loader, provider: Defaults | None = None
         return Override(signatures.key_of(loader), target, signatures.BARE, provider)
     signature = signatures.signature_of(signatures.unwrap(target))
     override = Override(signatures.key_of(loader), target, signature, provider)
-    if isinstance(target, Variable) or signatures.own_attribute(target, LIFETIME) or not signature.self_sufficient:
+    if isinstance(target, Variable) or lifetime_of(target):
         override.shapes = WeakKeyDictionary()
+    elif not signature.self_sufficient:
+        override.needs = _lasting_needs(target, signature)
+        override.shapes = WeakKeyDictionary() if override.needs is None else None
     return override
+
+
+def _lasting_needs(target: Loader, signature: Signature) -> Hashable:
+    """A key for a plain function's dependencies, if they are all implicits or top-level functions. Else None."""
+    if type(target) is not FunctionType or signatures.unwrap(target) is not target or signatures.provider_of(target):
+        return None
+    needs: list[Hashable] = [target.__code__]
+    for parameter in signature.parameters:
+        marker = parameter.marker
+        if parameter.opaque or parameter.positional_only or not isinstance(parameter.hint, type):
+            return None
+        needs.append((parameter.name, parameter.hint, parameter.default is EMPTY))
+        if marker is not None:
+            loader = marker.dependency
+            if not (isinstance(loader, Variable) or (type(loader) is FunctionType and "<" not in loader.__qualname__)):
+                return None
+            needs.append((loader, marker.use_cache, marker.cast, getattr(marker, "blocking", False)))
+    return tuple(needs)
 
 
 def read_scopes(scopes: Scopes | None) -> tuple[Override, ...]:
@@ -81,6 +103,9 @@ class _Block:
         if self._token is not None:
             raise UsageError("this scope is already open. Call scope(...) again for each `with`.")
         outer = current_scope.get()
+        if outer.secrets is not None and outer.agent is None:
+            # Under one long `log_calls` block, each request's secrets end with its own scope.
+            outer = outer.noting_in(set(outer.secrets))
         if outer.in_tool or outer.secrets is not None:
             self._check(outer)
         self._token = current_scope.set(outer.under(self._overrides, "tool" if outer.in_tool else "caller"))

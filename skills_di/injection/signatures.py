@@ -108,6 +108,11 @@ def unwrap(call: Callable[..., Any]) -> Callable[..., Any]:
     return stock if stock is not None and own_attribute(call, "__wrapped__") is stock else call
 
 
+def lifetime_of(loader: Callable[..., Any]) -> str | None:
+    level: str | None = own_attribute(loader, LIFETIME)
+    return lifetime_of(loader.func) if level is None and isinstance(loader, functools.partial) else level
+
+
 def provider_of(call: Callable[..., Any]) -> Any:
     injected: Injected | None = own_attribute(call, INJECTED)
     return injected and injected.provider
@@ -173,19 +178,32 @@ def kind_of(call: Any) -> Kind:
 
 
 def _read(call: Callable[..., Any]) -> Signature:
+    bare = _without_wrappers(call)
     try:
-        declared = inspect.signature(call).parameters.values()
+        declared = inspect.signature(bare).parameters.values()
     except ValueError:  # Built-ins such as `dict` and `time.time` have none.
         return BARE
     hints.remember_local_names(call)
     function = hints.function_behind(call)
-    bound = call.keywords if isinstance(call, functools.partial) else {}
+    bound = bare.keywords if isinstance(bare, functools.partial) else {}
     parameters = (
         _parameter(call, function, position, parameter)
         for position, parameter in enumerate(declared)
         if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD) and parameter.name not in bound
     )
     return Signature(kind_of(call), tuple(parameters))
+
+
+def _without_wrappers(call: Any) -> Any:
+    """Partials at any depth of wrapping, as one. Left to `inspect`, what they bind could come out as a parameter."""
+    inner = inspect.unwrap(call, stop=lambda f: isinstance(f, functools.partial | MethodType))
+    if isinstance(inner, MethodType):
+        function = _without_wrappers(inner.__func__)
+        if isinstance(function, functools.partial):
+            return functools.partial(function, inner.__self__)
+    if isinstance(inner, functools.partial):
+        return functools.partial(_without_wrappers(inner.func), *inner.args, **inner.keywords)
+    return call
 
 
 def _parameter(call: Any, function: FunctionType | None, position: int, declared: inspect.Parameter) -> Parameter:

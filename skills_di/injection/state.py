@@ -31,15 +31,17 @@ class Variable:
 class Override:
     """A loader's replacement or, with no signature, an implicit's value."""
 
-    __slots__ = ("key", "provider", "shapes", "signature", "target")
+    __slots__ = ("key", "needs", "provider", "shapes", "signature", "target")
 
     def __init__(self, key: Hashable, target: Any, signature: Signature | None = None, provider: object = None) -> None:
         self.key = key
         self.target = target
         self.signature = signature
         self.provider = provider
+        self.needs: Hashable = None
+        """What a replacement depends on, if that is the same for every request that makes one like it."""
         self.shapes: WeakKeyDictionary[Shape, dict[str, Shape]] | None = None
-        """Set for a replacement with dependencies or a lifetime: the shapes that exist because of it."""
+        """Set for a replacement with any other dependencies, or a lifetime: the shapes that exist because of it."""
 
     def __repr__(self) -> str:
         if isinstance(self.key, Variable) and self.signature is None:
@@ -75,8 +77,8 @@ class Entry:
 class Shape:
     """Stands for all scopes that override the same loaders in the same way, whatever the values. Plans are per shape.
 
-    A replacement with dependencies of its own is part of the graph, so the shapes that hold one are `private`: they
-    belong to that override, keep their own plans, and are freed with it.
+    A replacement's dependencies are part of the graph. If they may be one request's closures, the shapes that hold
+    them are `private`: they belong to that override, keep their own plans, and are freed with it.
     """
 
     __slots__ = ("__weakref__", "children", "plans", "private")
@@ -114,8 +116,8 @@ class Scope:
             else:
                 # Giving a value again leaves the shape as it is, so `set` in a loop makes no new ones.
                 if signature or beneath is None or beneath.override.signature or beneath.origin != origin:
-                    shape = shape.after((key, signature and signature.kind, override.provider, origin))
-                if override.provider is None:
+                    shape = shape.after((key, signature and signature.kind, override.needs, override.provider, origin))
+                if override.provider is None and override.needs is None:
                     beneath = None
             entries[key] = Entry(override, origin, owner, beneath)
         return Scope(entries, shape, self.agent, self.session, self.secrets, self.in_tool)

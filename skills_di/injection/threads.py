@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import Context, ContextVar, Token, copy_context
@@ -96,10 +97,14 @@ class PinnedThread:
     sqlite3 connections belong to the thread that opened them, so loaders, body and clean-up stay on this one.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, *, lasting: bool = False) -> None:
+        """A `lasting` one is not from the pool, whose threads the interpreter waits for before anything closes."""
         self._jobs: SimpleQueue[tuple[Callable[[], Any], Context, Future[Any]] | None] = SimpleQueue()
         self._mirror = Mirror()
-        pool().submit(Context().run, self._serve)
+        if lasting:
+            threading.Thread(target=Context().run, args=[self._serve], name="skills-di-kept", daemon=True).start()
+        else:
+            pool().submit(Context().run, self._serve)
 
     def _serve(self) -> None:
         mirror = Mirror()

@@ -1,5 +1,6 @@
 """Everything about a tool that does not depend on the agent, the instance or the call."""
 
+import inspect
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -79,15 +80,27 @@ class Blueprint:
     def checked(self) -> "Blueprint":
         """Itself, once every graph has resolved. Raises `DeclarationError` otherwise."""
         _ = self.implicits
-        if (predicate := self.options.predicate) is not None:
-            for parameter in predicate.signature.parameters:
-                takes_argument = parameter.marker is None and parameter.default is EMPTY
-                if takes_argument and parameter.name not in (*self.keywords, *self.fillable):
-                    raise DeclarationError(
-                        f"{predicate.subject} needs `{parameter.name}`, "
-                        f"which is not a visible argument of tool `{self.definition.name}`."
-                    )
+        if self.options.predicate is not None:
+            self._check_predicate(self.options.predicate)
         return self
+
+    def _check_predicate(self, predicate: Injector) -> None:
+        """A predicate that does not get the argument it means to test would let every call through."""
+        visible = (*self.keywords, *self.fillable)
+        for parameter in (p for p in predicate.signature.parameters if p.marker is None):
+            if parameter.default is EMPTY and parameter.name not in visible:
+                raise DeclarationError(
+                    f"{predicate.subject} needs `{parameter.name}`, "
+                    f"which is not a visible argument of tool `{self.definition.name}`."
+                )
+            if parameter.default is not EMPTY and parameter.name in visible:
+                raise DeclarationError(
+                    f"{predicate.subject} has a default for `{parameter.name}`, so it would never get the tool's "
+                    "argument. Remove the default."
+                )
+        declared = inspect.signature(predicate.function).parameters.values()
+        if any(parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD) for parameter in declared):
+            raise DeclarationError(f"{predicate.subject} gets only the arguments that it names. Remove * and **.")
 
     def uses(self) -> Iterator[Use]:
         """Its body, then its approval predicate, then those of the tools that it calls."""

@@ -22,8 +22,9 @@ from skills_di.tools.arguments import invalid_arguments, read_arguments
 from skills_di.tools.calls import Active, Call, active, new_call_id
 from skills_di.tools.catalog import runs_read_only
 from skills_di.tools.frames import Frame
+from skills_di.tools.freezing import freeze, shown
 from skills_di.tools.policy import Decision, denial, read_decision
-from skills_di.tools.results import ToolResult, render, to_json_value
+from skills_di.tools.results import ToolResult, render
 from skills_di.tools.tables import DataTables
 from skills_di.tools.tool import Tool
 
@@ -52,6 +53,7 @@ class Dispatch:
         self._id = call_id
         self._started = time.perf_counter()
         self._tool: Tool | None = None
+        self._sent: dict[str, Any] = {}
         self._values: dict[str, Any] = {}
         self._nodes: dict[str, Node] = {}
 
@@ -72,10 +74,9 @@ class Dispatch:
                 raise ToolError(f"`{self.tool.name}` may write, and only reading is allowed here.")
             if approved is not None and approved != self.tool.version:
                 raise ToolError("The tool has changed since this call was approved, so it did not run.")
-            for ended in frame.runtime.straggling(frame.conversation.party, writes_only=True):
-                if frame.parent is None:  # From inside a tool, the unfinished write may be that very tool.
-                    await wait_for(ended)
-            sent = read_arguments(arguments, frame.limits)
+            if frame.runtime.stragglers:
+                await self._after_unfinished_writes()
+            self._sent = sent = read_arguments(arguments, frame.limits)
             self._context = self._new_context(body=True)
             self._values = self._validate(sent, frozen=approved is not None)
             blueprint = self.tool._blueprint
@@ -102,6 +103,17 @@ class Dispatch:
 
     async def refuse(self, error: BaseException) -> ToolResult:
         return await self._recorded(self._failure(error))
+
+    async def _after_unfinished_writes(self) -> None:
+        frame = self._frame
+        if frame.parent is not None:  # From inside a tool, the unfinished write may be that very tool.
+            return
+        try:
+            async with asyncio.timeout(self.tool._blueprint.options.timeout):
+                for ended in frame.runtime.straggling(frame.conversation.party, writes_only=True):
+                    await wait_for(ended)
+        except TimeoutError:
+            raise ToolError("An earlier write has not ended yet, so this call did not run.") from None
 
     def _new_context(self, *, body: bool, frame: Frame | None = None) -> Context:
         own = self._frame
@@ -137,15 +149,12 @@ class Dispatch:
             ask = ""
         if blueprint.injector is not None and (approved or ask is None):
             return None
-        # What the model sent is kept as it was sent, so that validators run on it once and not twice.
-        frozen = blueprint.parameters.to_json(self._values)
-        frozen |= {name: to_json_value(sent[name]) for name in frozen if sent.get(name) is not None}
-        self._values = self._validate(frozen, frozen=True)
+        frozen, self._values = freeze(blueprint.parameters, sent, self._values, partial(self._validate, frozen=True))
         needs_result = approved or ask is None
         return Request(self._proposal(self._frame.hide(ask or ""), needs_result), frozen)
 
     def _proposal(self, reason: str = "", needs_result: bool = False) -> ToolCall:
-        arguments = self.tool._blueprint.parameters.to_json(self._values, defaults=True)
+        arguments = shown(self.tool._blueprint.parameters, self._sent, self._values)
         return ToolCall(
             id=self._id,
             tool=self.tool.name,
@@ -170,7 +179,10 @@ class Dispatch:
         blueprint = self.tool._blueprint
         if (predicate := blueprint.options.predicate) is None:
             return bool(blueprint.options.approval)
-        return bool(await self._hook(predicate, (), blueprint.predicate_arguments(self._values), self._frame))
+        answer = await self._hook(predicate, (), blueprint.predicate_arguments(self._values), self._frame)
+        if answer is None:  # A forgotten `return` must not let the call through.
+            raise UsageError(f"{predicate.subject} returned None. Return True or False.")
+        return bool(answer)
 
     async def _hook(self, hook: Injector, args: tuple[Any, ...], kwargs: Mapping[str, Any], frame: Frame) -> Any:
         context = self._new_context(body=False, frame=frame)
@@ -204,7 +216,7 @@ class Dispatch:
         try:
             return ToolResult(render(value, self._frame.secrets, self._frame.limits.result_chars), value=value)
         except Exception as cause:
-            error = UsageError(f"tool `{self.tool.name}` returned a {type(value).__name__}, which has no JSON form.")
+            error = UsageError(f"tool `{self.tool.name}` returned a {type(value).__name__}, which cannot be sent.")
             error.__cause__ = cause
             logs.report(str(error), error, self._frame.secrets)
             return ToolResult("Error: the tool ran, but its result cannot be sent as text or JSON.", True, value, error)

@@ -23,21 +23,27 @@ def read_docstring(docstring: str | None, hidden: Collection[str] = ()) -> Docum
     if re.match(r"(Args|Arguments|Parameters):\n(?! )", text):
         text = text.replace("\n", "\n    ")
     try:
-        parsed = docstring_parser.parse("\n" + text)
+        entries = docstring_parser.parse("\n" + text).params
     except docstring_parser.ParseError:
-        return Documentation(text, {})
-    gap = "\n\n" if parsed.blank_after_short_description else "\n"
-    description = gap.join(filter(None, (parsed.short_description, parsed.long_description)))
+        entries = []
     parameters = {
         name.strip(): " ".join(entry.description.split())
-        for entry in parsed.params
+        for entry in entries
         for name in entry.arg_name.split(",")
         if entry.description
     }
-    return Documentation(_EMPTY_SECTION.sub("", description).strip(), parameters)
+    # Not the parser's description, which drops whatever follows the parameters, such as a warning.
+    return Documentation(re.sub(r"\n{3,}", "\n\n", _FOR_PROGRAMMERS.sub("", text + "\n")).strip(), parameters)
 
 
-_EMPTY_SECTION = re.compile(r"^(Args|Arguments|Parameters):?(\n-+)?\s*\Z", re.MULTILINE)
+_TITLE = "(?:(?:Keyword |Other )?(?:Args|Arguments|Parameters|Params)|Attributes|Returns|Yields|Raises|Examples?)"
+_INDENTED = r"(?:[ \t].*\n|\n)*"
+_FOR_PROGRAMMERS = re.compile(
+    rf"^{_TITLE}:\n{_INDENTED}"  # Google
+    rf"|^{_TITLE}\n-+\n(?:(?!.+\n-+\n).*\n)*"  # NumPy
+    rf"|^[:@](?:param|arg|keyword|type|returns?|rtype|raises?)\b.*\n{_INDENTED}",  # reST
+    re.MULTILINE,
+)
 
 
 def _without_entries(text: str, hidden: Collection[str]) -> str:

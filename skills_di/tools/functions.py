@@ -9,9 +9,10 @@ from typing import Any
 
 from skills_di.errors import DeclarationError
 from skills_di.injection import hints
+from skills_di.injection.markers import Depends, IgnoreDepends
 from skills_di.injection.plans import Injector
 from skills_di.injection.signatures import name_of, own_attribute, provider_of, unresolved_hint
-from skills_di.injection.state import remember
+from skills_di.injection.state import Variable, remember
 from skills_di.messages import ToolDefinition
 from skills_di.tools.blueprint import Blueprint
 from skills_di.tools.docstrings import read_docstring
@@ -70,6 +71,12 @@ def _read(call: Callable[..., Any], options: Options, bound: int) -> Blueprint:
     for parameter in visible:
         if parameter.problem:
             raise unresolved_hint(call, parameter)
+        near_misses = (parameter.default, *hints.split(parameter.hint)[1])
+        if any(isinstance(item, Variable) or item is IgnoreDepends or item is Depends for item in near_misses):
+            raise DeclarationError(
+                f"parameter `{parameter.name}` of tool `{name}` has an implicit or an uncalled marker, which would "
+                "leave it for the model to set. Write IgnoreDepends(implicit)."
+            )
     if not bound and visible and visible[0].name == "self" and "." in name_of(call) and _is_method(call):
         raise DeclarationError(f"`{name_of(call)}` needs an instance. Pass its class in skills=, or a bound method.")
     function = hints.function_behind(call)

@@ -3,7 +3,7 @@
 import base64
 import json
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -50,6 +50,8 @@ def _plain(value: Any) -> Any:
         return {str(_plain(key)): _plain(value[key]) for key in value.keys()}  # noqa: SIM118
     if isinstance(value, list | tuple | set | frozenset):
         return [_plain(item) for item in value]
+    if isinstance(value, Iterator):
+        raise ValueError("an iterator cannot be read twice")
     if hasattr(value, "model_dump"):
         return _plain(value.model_dump(by_alias=True))
     if hasattr(value, "__dataclass_fields__"):
@@ -68,6 +70,8 @@ def render(value: Any, secrets: Collection[str], limit: int) -> str:
     """Text as it is and anything else as JSON, with secrets hidden before it is cut to the limit."""
     if isinstance(value, bytes):
         value = _bytes_as_text(value)
+    elif isinstance(value, Iterator):
+        raise ValueError("an iterator would be read after the tool's loaders have closed: return a list")
     if isinstance(value, str):
         text = hide(str.__str__(value), secrets)
     elif secrets:

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from skills_di.errors import DeclarationError
+from skills_di.injection.markers import Marker
 from skills_di.tools.functions import class_docstring, declared_options
 from skills_di.tools.tool import Tool, as_tool
 
@@ -55,6 +57,12 @@ def tools_of(skill: SkillSet) -> Iterator[Tool]:
     for cls in reversed(type(skill).__mro__[:-1]):
         if cls.__module__ != "pydantic.main":
             attributes.update(vars(cls))
+    for name, value in (attributes | getattr(skill, "__dict__", {})).items():
+        if isinstance(value, Marker):
+            raise DeclarationError(
+                f"`{type(skill).__name__}.{name}` is a marker, but a skill's attributes are not injected: every "
+                "tenant shares them. Put it on a tool's parameter."
+            )
     for attribute in attributes.values():
         if isinstance(attribute, Tool):
             yield attribute

@@ -11,9 +11,9 @@ from skills_di.injection.scopes import Scopes, read_scopes
 from skills_di.injection.state import Override
 from skills_di.limits import Limits
 from skills_di.tools.catalog import Addable
-from skills_di.tools.dispatch import Approver, dispatch
+from skills_di.tools.dispatch import FAILED, Approver, dispatch
 from skills_di.tools.frames import Frame
-from skills_di.tools.logs import Log, checked_log
+from skills_di.tools.logs import Log, checked_log, report
 from skills_di.tools.results import ToolResult
 from skills_di.tools.runtime import Conversation, Runtime
 from skills_di.tools.skillset import Skill
@@ -111,16 +111,27 @@ class Toolbox:
         frame = Frame(conversation, identity, self._overrides)
         await runtime.catalog.set_up(runtime.owner)
         try:
-            return await dispatch(frame, name, arguments, approver=approver or self._approver, call_id=call_id)
+            result = await dispatch(frame, name, arguments, approver=approver or self._approver, call_id=call_id)
         finally:
             frame.open = False
-            if conversation is self._conversation:
-                for table, rows in frame.published:
-                    conversation.tables.setdefault(table, []).extend(rows)
-            elif runtime.straggling(conversation.party):
-                conversation.abandon()
-            else:
+            failure = await self._end_call(frame)
+        return failure or result
+
+    async def _end_call(self, frame: Frame) -> ToolResult | None:
+        """A view keeps what the call published. A bare call was a session of its own, which now closes."""
+        conversation = frame.conversation
+        if conversation is self._conversation:
+            for table, rows in frame.published:
+                conversation.tables.setdefault(table, []).extend(rows)
+        elif self._runtime.straggling(conversation.party):
+            conversation.abandon()
+        else:
+            try:
                 await conversation.close()
+            except Exception as error:
+                report("a session-lifetime loader failed to close", error, frame.secrets)
+                return ToolResult(FAILED, True, exception=error)
+        return None
 
     def scoped(self, scopes: Scopes | None = None) -> "Toolbox":
         """A cheap view for one conversation.

@@ -2,11 +2,19 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NotRequired, get_args, get_type_hints
 
 from fast_depends.dependencies import Dependant
-from pydantic import PydanticUndefinedAnnotation, PydanticUserError, TypeAdapter, ValidationError
+from pydantic import (
+    AliasChoices,
+    ConfigDict,
+    PydanticUndefinedAnnotation,
+    PydanticUserError,
+    TypeAdapter,
+    ValidationError,
+    with_config,
+)
 from pydantic.fields import FieldInfo
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import PydanticSerializationError, to_json
@@ -42,7 +50,8 @@ class _Field:
         if isinstance(self.default, FieldInfo):
             self.hint, self.default = hints.annotate(base, (*metadata, self.default)), EMPTY
         info = FieldInfo.from_annotation(self.hint)
-        self.wire_name = info.validation_alias if isinstance(info.validation_alias, str) else self.name
+        aliases = info.validation_alias.choices if isinstance(info.validation_alias, AliasChoices) else ()
+        self.wire_name = next(name for name in (info.validation_alias, *aliases, self.name) if isinstance(name, str))
         self.optional = self.has_loader or self.default is not EMPTY or not info.is_required()
         self.documentation = next((item.documentation for item in metadata if hasattr(item, "documentation")), "")
         classes = Caster(base, "").classes
@@ -88,6 +97,8 @@ class TypedParameters:
                 values: dict[str, Any] = self._adapter.validate_json(to_json(given))
             except PydanticSerializationError:
                 values = self._adapter.validate_python(given)
+            # pydantic validates an `Iterable` lazily, and only once.
+            values = {name: list(value) if isinstance(value, Iterator) else value for name, value in values.items()}
         except ValidationError as error:
             raise invalid_arguments(describe_problems(error)) from None
         for name, field in self._fields.items():
@@ -113,7 +124,8 @@ def describe_problems(error: ValidationError) -> list[str]:
 def _adapter(fields: Sequence[_Field]) -> TypeAdapter[Any]:
     define: Any = TypedDict
     keys = {field.name: NotRequired[field.hint] if field.optional else field.hint for field in fields}
-    return TypeAdapter(define("Arguments", keys))
+    # NaN, which a model can send as text, would pass any check of the form `amount > limit`.
+    return TypeAdapter(with_config(ConfigDict(allow_inf_nan=False))(define("Arguments", keys)))
 
 
 def _default(value: Any) -> dict[str, Any]:

@@ -1,8 +1,9 @@
 import json
 from typing import Annotated
+from uuid import UUID, uuid4
 
 import pytest
-from pydantic import AfterValidator
+from pydantic import AfterValidator, BaseModel, Field, SecretStr
 
 from skills_di import (
     ApprovalRequired,
@@ -184,3 +185,31 @@ async def test_a_policy_is_checked_like_a_tool():
         await SkillsAgent(model=ScriptedModel(), policy=lambda call, x=IgnoreDepends(Implicit[int]("x")): True).answer(
             "go"
         )
+
+
+class Mail(BaseModel):
+    id: UUID = Field(default_factory=uuid4)
+    bcc: str = Field("", exclude=True)
+
+
+async def test_the_approver_sees_nested_defaults_and_excluded_fields_as_they_will_run():
+    asked = []
+
+    @tool_method(approval=True)
+    def send(mail: Mail):
+        return {"id": str(mail.id), "bcc": mail.bcc}
+
+    box = Toolbox(tools=[send], approver=lambda call: asked.append(call.arguments["mail"]) or True)
+    assert [(await box.call("send", {"mail": {"bcc": "eve"}})).value] == asked
+
+
+async def test_a_value_that_json_would_change_is_not_run_changed():
+    @tool_method(approval=True)
+    def log_in(password: SecretStr = Depends(lambda: SecretStr("open sesame"))): ...
+
+    assert "`password`" in str((await Toolbox(tools=[log_in], approver=lambda call: True).call("log_in")).exception)
+
+
+async def test_a_predicate_that_forgets_to_return_lets_nothing_through():
+    result = await Toolbox(tools=[tool_method(name="f", approval=lambda: None)(lambda: 1)]).call("f")
+    assert isinstance(result.exception, UsageError)

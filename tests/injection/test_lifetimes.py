@@ -1,4 +1,5 @@
 import asyncio
+import functools
 import gc
 import threading
 import time
@@ -203,3 +204,14 @@ def test_with_no_owner_it_lasts_for_the_call():
 
     inject(lambda _=IgnoreDepends(pool): None)()
     assert log == ["close"]
+
+
+async def test_an_identitys_default_does_not_stand_in_for_every_tenant():
+    org = Implicit[str]("org", default="main", identity=True)
+    box = Toolbox(tools=tools_using(lifetime("agent")(lambda name=IgnoreDepends(org): name)))
+    assert isinstance((await box.scoped([org.bind("acme")]).call("awaits")).exception, UnboundError)
+
+
+async def test_a_partial_keeps_its_functions_lifetime():
+    box = Toolbox(tools=tools_using(functools.partial(lifetime("agent")(lambda size: [size]), size=5)))
+    assert await value(box) is await value(box)

@@ -7,6 +7,7 @@ import pytest
 from skills_di import Depends, IgnoreDepends, Implicit, Provider, Toolbox, inject, scope, view_action
 from skills_di.errors import CastError, DeclarationError, UnboundError
 from skills_di.injection.compiler import _compile
+from skills_di.injection.state import current_scope
 
 
 def base():
@@ -156,3 +157,21 @@ async def test_a_loader_under_stock_inject_is_reached_by_our_scopes():
 def test_the_stock_provider_is_refused():
     with pytest.raises(DeclarationError, match=r"skills_di\.Provider"):
         inject(dependency_provider=fast_depends.Provider())
+
+
+def test_a_fresh_replacement_with_lasting_dependencies_shares_its_plan_and_not_its_values():
+    read, shapes, references = reader(), set(), []
+    for n in range(5):
+        with scope({base: (fresh := lambda beneath=Depends(base), n=n: f"{beneath} {n}")}):
+            assert read() == f"base {n}"
+            shapes.add(current_scope.get().shape)
+        references.append(weakref.ref(fresh))
+    del fresh
+    assert len(shapes) == 1 and not any(reference() for reference in references)
+
+
+def test_a_mutable_default_is_not_shared():
+    seen = Implicit[list[int]]("seen", default=[])
+    inject(lambda value=Depends(seen): value.append(1))()
+    seen.get().append(2)
+    assert seen.get() == []

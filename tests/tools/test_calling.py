@@ -2,6 +2,7 @@ import asyncio
 import json
 import sqlite3
 import threading
+from collections.abc import Iterable
 from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import date
@@ -334,3 +335,36 @@ async def test_a_tool_error_in_a_loader_reaches_the_model():
     assert (await Toolbox(tools=[view_action(name="f")(lambda _=IgnoreDepends(guard): 1)]).call("f")).content == (
         "Error: not today"
     )
+
+
+async def test_iterators_and_nan_cannot_slip_through():
+    def total(numbers: Iterable[float]):
+        return sum(numbers)
+
+    def lazy():
+        return (n for n in range(3))
+
+    box = Toolbox(tools=[total, lazy], policy=lambda call: True)
+    assert (await box.call("total", {"numbers": [1, 2]})).value == 3
+    assert "finite" in (await box.call("total", {"numbers": ["nan"]})).content
+    assert "return a list" in str((await box.call("lazy")).exception.__cause__)
+
+
+async def test_a_setup_that_calls_its_own_toolbox_is_an_error_not_a_deadlock():
+    class Eager(SkillSet):
+        async def setup(self):
+            await box.call("echo")
+
+    box = Toolbox(skills=[Eager], tools=[echo])
+    with pytest.raises(UsageError, match="waits for it"):
+        await box.call("echo")
+
+
+async def test_waiting_for_an_unfinished_write_counts_against_a_calls_timeout():
+    release = threading.Event()
+    write = tool_method(name="write", timeout=0.3)(lambda: release.wait(60))
+    box = Toolbox(tools=[write, view_action(name="read", timeout=0.01)(lambda: 1)])
+    assert "unknown" in (await box.call("write")).content
+    result = await box.call("read")
+    release.set()
+    assert "An earlier write has not ended" in result.content

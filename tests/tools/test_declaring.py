@@ -298,3 +298,67 @@ def generator():
 def test_an_unsound_declaration_is_refused_with_the_reason(tool, message):
     with pytest.raises(DeclarationError, match=message):
         Toolbox(tools=[tool])
+
+
+def bare_implicit(me: int = who): ...
+def annotated_implicit(me: Annotated[int, who]): ...
+def getter(k: str = Depends(key.get)): ...
+
+
+@dataclass
+class MarkedField(SkillSet):
+    me: int = IgnoreDepends(who)
+
+
+@pytest.mark.parametrize("item", [bare_implicit, annotated_implicit, getter, MarkedField])
+def test_a_near_miss_of_a_marker_is_refused(item):
+    with pytest.raises(DeclarationError, match=r"IgnoreDepends|not injected"):
+        Toolbox().add(item)
+
+
+@pytest.mark.parametrize("predicate", [lambda amount=0: amount > 9, lambda **arguments: bool(arguments)])
+def test_a_predicate_that_would_never_get_its_argument_is_refused(predicate):
+    with pytest.raises(DeclarationError, match="Remove"):
+        Toolbox(tools=[tool_method(name="pay", approval=predicate)(lambda amount: 1)])
+
+
+def fetch(token: str, topic: str = "t", host: str = ""):
+    return token, topic, host
+
+
+def named(call):
+    return functools.update_wrapper(call, fetch)
+
+
+def wrapping(call):
+    return functools.wraps(call)(lambda *args, **kwargs: call(*args, **kwargs))
+
+
+@pytest.mark.parametrize(
+    "tool",
+    [
+        named(functools.partial(fetch, "hush", host="hush")),
+        wrapping(named(functools.partial(fetch, token="hush", host="hush"))),
+        functools.partial(named(functools.partial(fetch, token="hush")), host="hush"),
+        functools.partial(view_action(functools.partial(fetch, host="hush")), "hush"),
+    ],
+)
+async def test_what_a_partial_binds_stays_hidden_under_any_wrapping(tool):
+    assert list(Tool.from_function(tool).parameters["properties"]) == ["topic"]
+    assert await run(tool, topic="x") == ("hush", "x", "hush")
+
+
+@pytest.mark.parametrize(
+    "docstring",
+    [
+        "Erase.\n\nArgs:\n    topic: A topic.\n\nReturns:\n    Nothing.\n\nWarning:\n    It is final.",
+        "Erase.\n\nParameters\n----------\ntopic : str\n    A topic.\n\nWarning\n-------\nIt is final.",
+        "Erase.\n\n:param topic: A topic.\n:returns: Nothing.\n\nIt is final.",
+    ],
+)
+def test_prose_after_the_parameters_reaches_the_model(docstring):
+    def erase(topic: str): ...
+
+    erase.__doc__ = docstring
+    description = Tool.from_function(erase).description
+    assert description.endswith("It is final.") and "topic" not in description and "Nothing" not in description
