@@ -20,17 +20,23 @@ from tests.support.services import free_port, listening, program, serving
 
 SMALL_HISTORIES = {"limit.historyCount.suggestContinueAsNew": 120, "limit.historyCount.error": 400}
 """Temporal's own limits are 4,096 and 51,200 events. Lower ones let a short test reach them."""
+_SETTINGS = {
+    "frontend.enableServerVersionCheck": "false",
+    # With several partitions, a queue's description can leave a worker out until its one-minute poll has ended.
+    "matching.numTaskqueueReadPartitions": 1,
+    "matching.numTaskqueueWritePartitions": 1,
+}
 
 
 @contextmanager
-def running_server(settings=None, port=None):
+def running_server(settings=None):
     """Run a new, in-memory server for the length of the block. Yields its address and its process."""
-    port = port or free_port()
+    port = free_port()
     address, temporal = f"127.0.0.1:{port}", program("temporal")
     environment = os.environ | {"TEMPORAL_VERSION_CHECK_DISABLED": "1"}
     command = [temporal, "server", "start-dev", "--headless", "--ip", "127.0.0.1", "--port", str(port)]
     command.append("--disable-config-file")
-    for name, value in {"frontend.enableServerVersionCheck": "false", **(settings or {})}.items():
+    for name, value in (_SETTINGS | (settings or {})).items():
         command += ["--dynamic-config-value", f"{name}={value}"]
 
     def ready():
