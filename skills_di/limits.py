@@ -25,6 +25,8 @@ class Limits:
     """Send the model only the latest turns that fit in this many messages. All are still stored."""
     history_chars: int | None = None
     """The same, in characters."""
+    held_sessions: int = 10_000
+    """How many idle stored sessions keep state that is in memory only. Past it, the least recently used is closed."""
     lease_seconds: float = 30.0
     """How long after a crash a stored session stays closed to other writers."""
 

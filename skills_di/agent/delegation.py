@@ -9,6 +9,7 @@ from skills_di.injection.plans import Injector
 from skills_di.injection.signatures import EMPTY, Parameter
 from skills_di.messages import ToolDefinition
 from skills_di.tools.blueprint import Blueprint
+from skills_di.tools.dispatch import UNKNOWN
 from skills_di.tools.frames import running_frame
 from skills_di.tools.options import Options, legal_name
 from skills_di.tools.results import to_json_text
@@ -31,11 +32,15 @@ def agent_tool(engine: Engine, options: Options, output: Any) -> Tool:
         assert live is not None
         try:
             return await session.answer(to_json_text(arguments) if variables else arguments["question"], output=output)
-        except LimitExceeded as error:
-            raise ToolError(f"The agent gave up: {error}") from error
+        except Exception as error:
+            if live.conversation.has_written:
+                raise ToolError(f"The agent failed after it had started a write. {UNKNOWN}") from error
+            if isinstance(error, LimitExceeded):
+                raise ToolError(f"The agent gave up: {error}") from error
+            raise
         finally:
             caller.callee_usage.append(live.ledger.journal.usage)
-            await live.conversation.close()
+            await live.conversation.close_soon()
 
     keywords = tuple(variables) or ("question",)
     parameters = TypedParameters(

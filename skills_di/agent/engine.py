@@ -19,14 +19,12 @@ from skills_di.tools.runtime import Conversation, Runtime
 class Live:
     """A session's state in this process, which every `Session` object with its id and owner shares."""
 
-    __slots__ = ("__weakref__", "conversation", "ledger", "output", "queue")
+    __slots__ = ("__weakref__", "conversation", "ledger", "queue")
 
     def __init__(self, ledger: Ledger) -> None:
         self.ledger = ledger
         self.conversation = ledger.conversation
         self.queue = TurnQueue()
-        self.output: Any = None
-        """The latest turn's `output=`, for `resume`."""
 
     def __del__(self) -> None:
         self.conversation.abandon()
@@ -43,8 +41,8 @@ class Engine:
     max_steps: int
     recorded: WeakSet[Offer] = field(default_factory=WeakSet)
     """The offers whose versions are in the store."""
-    held: set[Live] = field(default_factory=set)
-    """Stored sessions that also have state which no store can keep. They stay in memory until they are closed."""
+    held: dict[Live, None] = field(default_factory=dict)
+    """Stored sessions that also have state which no store can keep, the least recently used first."""
     _live: WeakValueDictionary[tuple[str, str], Live] = field(default_factory=WeakValueDictionary)
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
@@ -52,6 +50,15 @@ class Engine:
     def vendor(self) -> str:
         """Whose API the model speaks, for traces."""
         return "openai" if isinstance(self.model, OpenAIChat | OpenAIResponses) else type(self.model).__name__
+
+    def hold(self, live: Live) -> None:
+        """Keep a stored session in memory if it needs that, until it is closed or too many newer ones do."""
+        with self._lock:
+            self.held.pop(live, None)
+            if live.conversation.outlives_rows:
+                self.held[live] = None
+            if len(self.held) > self.runtime.limits.held_sessions:
+                del self.held[next(iter(self.held))]
 
     def stored(self, session_id: str, identity: Identity) -> Live:
         # Keyed by owner too, so that asking for someone else's id touches nothing of theirs before the store refuses.

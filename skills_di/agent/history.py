@@ -1,5 +1,6 @@
 """Checking a history that a user supplies, and choosing how much of one the model is sent."""
 
+import copy
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -25,10 +26,11 @@ def checked_history(history: Iterable[Mapping[str, Any]]) -> list[Message]:
         elif waiting:
             break
         elif calls := message.get("tool_calls"):
-            if not all(isinstance(call, Mapping) and isinstance(call.get("id"), str) for call in calls):
-                raise UsageError(f"history[{index}] has a tool call with no id.")
+            if not (isinstance(calls, list) and all(isinstance(c, dict) and type(c.get("id")) is str for c in calls)):
+                raise UsageError(f"the tool_calls of history[{index}] are not a list of dicts, each with an id.")
             waiting = [call["id"] for call in calls]
-        messages.append({**message})
+        flat = len(message) == 2 and type(message.get("content")) is str
+        messages.append({**message} if flat else copy.deepcopy({**message}))
     if waiting:
         raise UsageError(f"the history has no result for the tool call {waiting[0]!r}.")
     return messages

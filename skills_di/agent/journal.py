@@ -23,6 +23,7 @@ from skills_di.tools.tables import Rows
 
 NO_USAGE = Usage()
 NEW_TURN = Row("progress", {"event": "turn"})
+NEW_TYPED_TURN = Row("progress", {"event": "turn", "typed": True})
 _PRIVATE_KEYS = ("native", "is_error")
 
 
@@ -88,6 +89,8 @@ class Journal:
         self.steps = 0
         self.turn_start = 0
         """The index of the message that began the latest turn."""
+        self.typed = False
+        """Whether the latest turn has an `output=`."""
 
     @property
     def awaits_reply(self) -> bool:
@@ -157,7 +160,7 @@ class Journal:
     def _progress(self, data: dict[str, Any]) -> None:
         event = data["event"]
         if event == "turn":
-            self.steps, self.turn_start = 0, len(self.messages)
+            self.steps, self.turn_start, self.typed = 0, len(self.messages), "typed" in data
         elif event == "usage":
             self.usage += Usage(data["requests"], data["input_tokens"], data["output_tokens"])
         elif event == "request":

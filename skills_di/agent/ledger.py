@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any, TypeVar
 
 from skills_di.agent.journal import NEW_TURN, Journal
@@ -92,20 +93,24 @@ class StoredLedger(Ledger):
         self._one_commit: asyncio.Lock | None = None
 
     async def refresh(self) -> None:
-        cursor = self._cursor
-        await in_store(self.store, lambda: self._read(cursor), lambda page: self._absorb(cursor, page))
+        while True:
+            cursor = self._cursor
+            page = await in_store(self.store, partial(self._read, cursor))
+            # Otherwise a commit or another reader moved the cursor meanwhile, perhaps less far than this page would.
+            if self._cursor == cursor:
+                return self._absorb(cursor, page)
 
     def refresh_sync(self) -> None:
         if self.lease is None:
             cursor = self._cursor
-            self._absorb(cursor, self._read(cursor))
+            page = self._read(cursor)
+            if self._cursor == cursor:
+                self._absorb(cursor, page)
 
     def _read(self, cursor: Cursor | None) -> Page | None:
         return self.store.read(self.id, self.owner, cursor)
 
     def _absorb(self, asked_from: Cursor | None, page: Page | None) -> None:
-        if self._cursor != asked_from:  # A commit or another reader got there first.
-            return
         if asked_from is not None and (page is None or page.cursor.epoch != asked_from.epoch):
             self._forget()
         if page is None:

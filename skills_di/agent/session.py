@@ -1,10 +1,12 @@
 """`Session`: one conversation."""
 
+import asyncio
 import copy
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
 from typing import Any, Self, TypeVar, overload
 
+import anyio.lowlevel
 from typing_extensions import TypeForm
 
 from skills_di.agent.engine import Engine, Live
@@ -57,6 +59,7 @@ class Session:
         self._variables = dict(variables or ())
         self._live = Live(Ledger(Conversation(engine.runtime))) if session_id is None else None
         self._subscriptions: Subscriptions | None = None
+        self._output: Any = None
         self._queues = True
         self._can_pause = True
 
@@ -162,8 +165,7 @@ class Session:
         turn goes on. Returns a function that unsubscribes.
         """
         identity = self._engine.runtime.claims(self._overrides).settle_sync()
-        if self._live is not None:
-            self._live.conversation.admit(identity)
+        self._live_for(identity).ledger.refresh_sync()
         self._subscriptions = self._subscriptions or Subscriptions()
         return self._subscriptions.add(subject, subscriber, identity)
 
@@ -179,7 +181,7 @@ class Session:
         """Close the session's long-lived values. Its history stays, and it may be used again."""
         async with self._holding() as (live, _):
             await live.conversation.close()
-        self._engine.held.discard(live)
+        self._engine.held.pop(live, None)
 
     async def delete(self) -> None:
         """Close the session, and remove its rows and logs."""
@@ -187,7 +189,7 @@ class Session:
         async with self._holding(read=False) as (live, _):
             await live.ledger.delete()
             await live.conversation.close()
-        self._engine.held.discard(live)
+        self._engine.held.pop(live, None)
 
     async def __aenter__(self) -> Self:
         return self
@@ -199,24 +201,28 @@ class Session:
         self, text: str | None, output: Any, emit: Emit | None = None, begun: Callable[[], None] | None = None
     ) -> Any:
         async with self._holding() as (live, turn):
-            output = live.output if text is None and output is None else output
+            if text is None and output is None and turn.journal.typed and (output := self._output) is None:
+                raise UsageError("this turn was asked for a typed answer. Give the type again: resume(output=...).")
             turn.output, turn.emit = output_for(output), emit
             if text is None and not (turn.journal.messages or self._history):
                 raise UsageError("this session has no turn to resume. Start one with answer(text).")
             with self._traced(turn.frame):
                 await turn.prepare()
                 await self._start_writing(live, turn)
-                live.output = output
+                self._output = output
                 if text is not None:
                     await turn.begin(text)
                 if begun is not None:
                     begun()
                 try:
                     await run_turn(turn, self._engine.max_steps)
-                except BaseException:
+                except BaseException as error:
                     # If the store cannot be written now, the next turn finds the open calls and closes them.
                     with suppress(SessionConflict, StoreError):
                         await turn.close_calls("The turn was interrupted.")
+                    if isinstance(error, asyncio.CancelledError):
+                        # `gather` may drop the message by which an anyio scope knows its own cancellation.
+                        await anyio.lowlevel.checkpoint_if_cancelled()
                     raise
             return turn.answer()
 
@@ -274,8 +280,8 @@ class Session:
         finally:
             if frame is not None:
                 frame.open = False
-            if self._id is not None and conversation.outlives_rows:
-                self._engine.held.add(live)
+            if self._id is not None:
+                self._engine.hold(live)
             try:
                 await live.ledger.release()
             finally:

@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 
 from skills_di.agent.journal import CallState
+from skills_di.errors import UsageError
 from skills_di.events import Event, ToolCalled, ToolReturned
 from skills_di.injection.threads import finish
 from skills_di.records import Row
@@ -24,6 +25,8 @@ async def streamed(turn: Callable[[Emit, Callable[[], None]], Awaitable[None]]) 
     async def events() -> AsyncIterator[Event]:
         while (event := await queue.get()) is not None:
             yield event
+        if task.cancelled():
+            raise UsageError("the turn was stopped. Read a stream's events inside its `async with` block.")
         task.result()
 
     try:

@@ -1,14 +1,17 @@
 """The loop's effects, done in this process."""
 
+import asyncio
 import copy
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict
+from datetime import UTC, datetime
 from functools import cache
 from typing import Any
 
 from skills_di.agent.engine import Engine
 from skills_di.agent.history import window
-from skills_di.agent.journal import NEW_TURN, CallState, Journal, usage_row
+from skills_di.agent.journal import NEW_TURN, NEW_TYPED_TURN, CallState, Journal, usage_row
 from skills_di.agent.ledger import Ledger, StoredLedger, in_store
 from skills_di.agent.loop import OpenCall, Progress, Status
 from skills_di.agent.outputs import Output
@@ -19,7 +22,6 @@ from skills_di.events import TextDelta
 from skills_di.injection.implicit import Implicit
 from skills_di.injection.secrets import hide_within
 from skills_di.injection.state import Override
-from skills_di.injection.threads import capture
 from skills_di.messages import ModelReply, ModelRequest
 from skills_di.records import Row
 from skills_di.tools.dispatch import NOBODY_TO_ASK, Dispatch, Request, interrupted
@@ -55,6 +57,8 @@ class Turn:
         frame = self.frame
         await frame.runtime.catalog.set_up(frame.runtime.owner)
         frame.offer.check(frame.scope_now())
+        # Before any template runs a tool, which may leave this identity's values in the session.
+        frame.conversation.claim(frame.identity)
         if self._prompts is None:
             variables = {**self.engine.variables, **self._variables}
             self._prompts = [
@@ -65,7 +69,8 @@ class Turn:
     async def begin(self, text: str) -> None:
         """Close whatever the last turn left open, and add the user's message."""
         await self.close_calls("The user sent a new message instead.")
-        await self.commit([NEW_TURN, Row("messages", {"role": "user", "content": self.frame.hide(text)})])
+        turn = NEW_TURN if self.output is None else NEW_TYPED_TURN
+        await self.commit([turn, Row("messages", {"role": "user", "content": self.frame.hide(text)})])
 
     async def progress(self) -> Progress:
         calls = []
@@ -93,6 +98,8 @@ class Turn:
                 output_schema=output.schema if output else None,
             )
         )
+        if reply.truncated and not reply.calls:
+            logger.warning("the token limit cut the model's answer off")
         rows = reply_rows(reply, self.journal.call_ids, offer.tools, frame.limits)
         await self.commit(rows if reply.calls else [*rows, *self._check_output(reply.text)])
 
@@ -157,7 +164,12 @@ class Turn:
                     return Status.DONE
                 if call.starts > 1 and not step.tool._blueprint.options.repeatable:
                     return await self._finish(call, interrupted(writes=True), is_error=True)
-            outcome = await step.run()
+            try:
+                outcome = await step.run()
+            except asyncio.CancelledError:
+                if step.result is not None:  # It had ended, and only its log entry was being written.
+                    await self._finish(call, step.result.content, step.result.is_error)
+                raise
         return await self._finish(call, outcome.content, outcome.is_error)
 
     async def _finish(self, call: CallState, content: str, is_error: bool) -> Status:
@@ -175,7 +187,9 @@ class Turn:
         return call
 
     async def approve(self, call_id: str) -> None:
-        await self.commit([self.waiting(call_id, for_result=False).status_row(Status.APPROVED)])
+        await self.commit(
+            [self.waiting(call_id, for_result=False).status_row(Status.APPROVED, at=datetime.now(UTC).isoformat())]
+        )
 
     async def deny(self, call_id: str, reason: str) -> None:
         await self._finish(self.waiting(call_id), self._text(f"Error: {denial(reason)}"), is_error=True)
@@ -239,14 +253,15 @@ class Turn:
             implicit = binding.key
             if not isinstance(implicit, Implicit) or implicit.secret:
                 continue
-            stored = capture(to_json_value, binding.target)
-            if stored.error is None and hide_within(stored.value, self.frame.secrets) == stored.value:
-                rows[binding] = Row("progress", {"event": "set", "name": implicit.name, "value": stored.value})
-            else:
-                _warn_once(implicit.name)
+            with suppress(ValueError):
+                value = hide_within(to_json_value(binding.target), self.frame.secrets)
+                if implicit.bind(value).target == binding.target:
+                    rows[binding] = Row("progress", {"event": "set", "name": implicit.name, "value": value})
+                    continue
+            _warn_once(implicit.name)
         return rows
 
 
 @cache
 def _warn_once(name: str) -> None:
-    logger.warning("a value of `%s` holds a secret or has no JSON form, so it is kept in memory only", name)
+    logger.warning("a value of `%s` holds a secret or does not survive as JSON: it stays in memory only", name)

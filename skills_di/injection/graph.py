@@ -211,9 +211,10 @@ class Resolver:
             node.name = name_of(loader)
         elif isinstance(target, Variable) or lifetime_of(target):
             # A replacement is kept no longer than the agent or session that supplied it.
-            asked = lifetime_of(target)
-            allowed = (level for level in (asked, "session") if asked and self._owner_holds(found, level))
-            inner = self._load(target, place, chain, asked if asked == "call" else next(allowed, None))
+            level = lifetime_of(target)
+            if level in ("agent", "session") and not self._owner_holds(found, level):
+                level = "session" if self._owner_holds(found, "session") else None
+            inner = self._load(target, place, chain, level)
             inputs = ((_RESULT, self._shared.setdefault(inner.structure, inner)),)
             node = self._node(Source.CALL, name_of(loader), _same, found.mark, inputs=inputs)
         else:

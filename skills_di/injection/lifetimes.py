@@ -50,6 +50,8 @@ class _Recipe(NamedTuple):
     plan: Plan
     key: Hashable
     """The loader and the replacements that went into it."""
+    implicits: tuple[Variable, ...]
+    """Those that it is built from, at any depth."""
 
 
 class _Cell:
@@ -62,6 +64,7 @@ class _Cell:
         self.built: Future[Outcome[Any]] = Future()
         self.closed: Future[Outcome[None]] = Future()
         self.task: asyncio.Task[None] | None = None
+        self.inputs: tuple[Any, ...] = ()
 
     @property
     def usable(self) -> bool:
@@ -191,14 +194,16 @@ class Owner:
             if (node := first_unbound(root)) is not None:
                 raise chains.unbound(f"`{name_of(kept.loader)}`", node.name, node.chain, self.level)
             awaits = any(node.kind.is_async for node in root.walk())
+            implicits = [node.variable for node in root.walk() if node.variable is not None]
             for node in root.walk():
                 if node.source is Source.KEPT:
-                    owner = getattr(scope, node.target.level)
-                    awaits |= owner.recipe(node.target, (*inside, key)).plan.mode is Mode.ASYNC
+                    below = getattr(scope, node.target.level).recipe(node.target, (*inside, key))
+                    awaits |= below.plan.mode is Mode.ASYNC
+                    implicits += below.implicits if node.target.level == self.level else ()
             mode = Mode.ASYNC if awaits else Mode.SYNC
             writer = Writer(root.name, mode, for_model=False)
             plan = make_plan(writer, writer.value(root), mode, {}, epoch)
-            recipe = _Recipe(plan, (key, *resolver.replacements))
+            recipe = _Recipe(plan, (key, *resolver.replacements), tuple(implicits))
             remember(scope.shape.plans, (key, kept.providers), recipe)
         return recipe
 
@@ -227,22 +232,32 @@ class Owner:
         return (await wait_for(cell.built)).unwrap()
 
     def _claim(self, recipe: _Recipe, loop: asyncio.AbstractEventLoop | None) -> tuple[_Cell, bool]:
-        cell = self._cells.get(recipe.key)
-        if cell is not None and cell.usable:
+        cell, inputs = self._cells.get(recipe.key), self._inputs(recipe)
+        if cell is not None and cell.usable and cell.inputs == inputs:
             if not cell.built.done() and cell.built in _building.get():
                 raise UsageError("a skill's setup or a long-lived loader called something that waits for it to end.")
             return cell, False
         fresh = _Cell(loop if recipe.plan.mode is Mode.ASYNC else None)
+        fresh.inputs = inputs
         fresh.context.run(_building.set, (*_building.get(), fresh.built))
         fresh.context.run(self.install, self._own_scope())
         fresh.built.add_done_callback(lambda _: self._order(recipe.key, fresh))
         with self._lock:
             if (cell := self._cells.get(recipe.key)) is not None and cell.usable:
-                return cell, False
+                if cell.inputs == inputs:
+                    return cell, False
+                self._cells[cell] = self._cells.pop(recipe.key)  # A call may still be using it.
             self._cells[recipe.key] = fresh
             if self.parent is not None:
                 self.parent.children[self] = None
         return fresh, True
+
+    def _inputs(self, recipe: _Recipe) -> tuple[Any, ...]:
+        """A session's bindings can change. A client must not go on with a credential that has been replaced."""
+        if self.parent is None or not recipe.implicits:
+            return ()
+        bound = {override.key: override for override in self.overrides} | self.written
+        return tuple(o.target if (o := bound.get(key)) and o.signature is None else None for key in recipe.implicits)
 
     def _order(self, key: Hashable, cell: _Cell) -> None:
         # A value is finished after those that it needs, so the reverse of this order is safe to close in.

@@ -56,6 +56,8 @@ class Dispatch:
         self._sent: dict[str, Any] = {}
         self._values: dict[str, Any] = {}
         self._nodes: dict[str, Node] = {}
+        self.result: ToolResult | None = None
+        """Known before it is logged."""
 
     @property
     def tool(self) -> Tool:
@@ -106,8 +108,11 @@ class Dispatch:
 
     async def _after_unfinished_writes(self) -> None:
         frame = self._frame
-        if frame.parent is not None:  # From inside a tool, the unfinished write may be that very tool.
-            return
+        callers = frame.parent.enclosing() if frame.parent else ()
+        if any(
+            outer.runtime is frame.runtime and outer.conversation.party == frame.conversation.party for outer in callers
+        ):
+            return  # The unfinished write may be the very tool that makes this call.
         try:
             async with asyncio.timeout(self.tool._blueprint.options.timeout):
                 for ended in frame.runtime.straggling(frame.conversation.party, writes_only=True):
@@ -150,6 +155,8 @@ class Dispatch:
         if blueprint.injector is not None and (approved or ask is None):
             return None
         frozen, self._values = freeze(blueprint.parameters, sent, self._values, partial(self._validate, frozen=True))
+        if hide_within(frozen, self._frame.secrets) != frozen:
+            raise UsageError("an argument holds a secret, which is never stored, so the call cannot wait for approval.")
         needs_result = approved or ask is None
         return Request(self._proposal(self._frame.hide(ask or ""), needs_result), frozen)
 
@@ -195,7 +202,8 @@ class Dispatch:
         assert blueprint.injector is not None
         before = context.copy()
         args, kwargs = blueprint.call_form(self.tool._bound, self._values)
-        detach = partial(frame.runtime.note_straggler, frame.conversation.party, self.tool.writes)
+        detach = partial(frame.note_straggler, self.tool.writes)
+        frame.conversation.has_written |= self.tool.writes
         try:
             plan = blueprint.injector.plan(context[current_scope], Purpose.TOOL, len(args), kwargs)
             self._nodes |= plan.nodes
@@ -234,7 +242,7 @@ class Dispatch:
         return ToolResult(render(text, self._frame.secrets, self._frame.limits.result_chars), True, exception=error)
 
     async def _recorded(self, result: ToolResult) -> ToolResult:
-        frame = self._frame
+        frame, self.result = self._frame, result
         if frame.log is not None and self._tool is not None and not self._trial:
             record = partial(
                 logs.record,

@@ -1,7 +1,9 @@
 """The environment of one turn, or of one call to a toolbox: who is asking, under what scope and what rules."""
 
 from collections.abc import Iterable
+from concurrent.futures import Future
 from contextvars import Context, copy_context
+from typing import Any
 
 from skills_di.errors import LimitExceeded
 from skills_di.injection.implicit import Implicit
@@ -104,7 +106,8 @@ class Frame:
         for variable, value in changes(before, after).items():
             if variable is current_scope:
                 self._keep_implicits(before[current_scope], value)
-            elif variable is not active and variable is not active_log:
+            # `decimal` sets its variable when it is first used, which is not a tool's wish to keep anything.
+            elif variable is not active and variable is not active_log and variable.name != "decimal_context":
                 owner.variables[variable] = value
 
     def _keep_implicits(self, before: Scope, after: Scope) -> None:
@@ -113,6 +116,11 @@ class Frame:
             if is_value and entry is not before.entries.get(key):
                 self.conversation.owner.written[key] = entry.override
                 self.conversation.unsaved[key] = entry.override
+
+    def note_straggler(self, writes: bool, ended: Future[Any]) -> None:
+        """A call was given up but still runs. Its callers' later calls must wait for it too."""
+        for frame in self.enclosing():
+            frame.runtime.note_straggler(frame.conversation.party, writes, ended)
 
     def take_effects(self) -> tuple[list[tuple[str, Rows]], list[Usage]]:
         effects = self.published, self.callee_usage

@@ -3,8 +3,13 @@
 import hashlib
 import json
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from contextvars import Context, copy_context
+from functools import cache
 from typing import Any, NamedTuple
+from uuid import UUID
+
+from pydantic import TypeAdapter
 
 from skills_di.errors import CastError, DeclarationError, ScopeMismatch
 from skills_di.injection.implicit import Implicit
@@ -90,19 +95,36 @@ def identity_json(identity: Identity) -> dict[str, Any]:
     """Each identity's name and JSON value. A secret one is a hash."""
     described = {}
     for implicit, value in identity.items():
-        if hasattr(value, "get_secret_value"):
-            value = value.get_secret_value()
-        try:
-            data = to_json_value(sorted(value, key=str) if isinstance(value, set | frozenset) else value)
-        except ValueError:
-            raise CastError(
-                f"the identity `{implicit.name}` is a {type(value).__name__}, which has no JSON form to store. "
-                "Use an id as the identity, and a loader for the object."
-            ) from None
-        described[implicit.name] = (
-            f"sha256:{hashlib.sha256(_text(data).encode()).hexdigest()}" if implicit.secret else data
-        )
+        data = value if type(value) in (int, str) else _faithful_json(implicit, value)
+        hashed = f"sha256:{hashlib.sha256(_text(data).encode()).hexdigest()}" if implicit.secret else None
+        described[implicit.name] = hashed or data
     return described
+
+
+def _faithful_json(implicit: Implicit[Any], value: Any) -> Any:
+    """JSON that gives the value back. Two identities with one JSON form would own each other's sessions."""
+    with suppress(ValueError):
+        plain = value.get_secret_value() if hasattr(value, "get_secret_value") else _any_type().dump_python(value)
+        data = to_json_value(_with_sorted_sets(plain))
+        if isinstance(value, UUID) or implicit._caster.check(data) == value:
+            return data
+    raise CastError(
+        f"the identity `{implicit.name}` is a {type(value).__name__} that its JSON form does not give back, so it "
+        "cannot own stored data. Use an id as the identity, and a loader for the object."
+    )
+
+
+@cache
+def _any_type() -> TypeAdapter[Any]:
+    return TypeAdapter(Any)
+
+
+def _with_sorted_sets(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _with_sorted_sets(item) for key, item in value.items()}
+    if isinstance(value, set | frozenset):
+        return sorted((to_json_value(_with_sorted_sets(item)) for item in value), key=_text)
+    return [_with_sorted_sets(item) for item in value] if isinstance(value, list | tuple) else value
 
 
 def owner_text(identity: Identity) -> str:

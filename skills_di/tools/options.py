@@ -1,6 +1,7 @@
 """How a tool runs, as its author declared it."""
 
 import enum
+import hashlib
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -64,3 +65,11 @@ def legal_name(name: str) -> str:
             f"{name!r} cannot be a tool's name, which is 1 to 64 of A-Z, a-z, 0-9, _ and -. Give it another with name=."
         )
     return name
+
+
+def wire_name(name: str) -> str:
+    """A legal name as it is. Any other gets a suffix from its hash, so `a.b` and `a_b` stay apart in any toolbox."""
+    if LEGAL_NAME.fullmatch(name):
+        return name
+    digest = hashlib.sha256(name.encode(errors="surrogatepass")).hexdigest()
+    return f"{re.sub(r'[^A-Za-z0-9_-]', '_', name)[:57]}_{digest[:6]}"

@@ -39,7 +39,7 @@ class Runtime:
         self.limits = limits
         self.catalog = Catalog(() if self.policy is None else (self.policy,))
         self.catalog.implicits = self.catalog.with_implicits(override.key for override in overrides)
-        self.stragglers: dict[Future[Any], tuple[object, bool]] = {}
+        self.stragglers: dict[tuple[Future[Any], int], tuple[object, bool]] = {}
         """Calls that were given up but still run: whose each is, and whether it writes."""
 
     def claims(self, overrides: tuple[Override, ...]) -> Claims:
@@ -47,20 +47,21 @@ class Runtime:
 
     def straggling(self, party: object, *, writes_only: bool = False) -> list[Future[Any]]:
         found = tuple(self.stragglers.items())
-        return [ended for ended, (whose, writes) in found if whose == party and (writes or not writes_only)]
+        return [ended for (ended, _), (whose, writes) in found if whose == party and (writes or not writes_only)]
 
     def note_straggler(self, party: object, writes: bool, ended: Future[Any]) -> None:
-        self.stragglers[ended] = (party, writes)
-        ended.add_done_callback(self.stragglers.pop)
+        key = (ended, id(party))
+        self.stragglers[key] = (party, writes)
+        ended.add_done_callback(lambda _: self.stragglers.pop(key, None))
 
     async def close(self) -> None:
-        await _close(self.owner, list(self.stragglers))
+        await _close(self.owner, [ended for ended, _ in tuple(self.stragglers)])
 
 
 class Conversation:
     """The state of one session or one scoped view."""
 
-    __slots__ = ("id", "identity", "owner", "party", "runtime", "tables", "unsaved")
+    __slots__ = ("has_written", "id", "identity", "owner", "party", "runtime", "tables", "unsaved")
 
     def __init__(self, runtime: Runtime, session_id: str | None = None) -> None:
         self.runtime = runtime
@@ -70,6 +71,7 @@ class Conversation:
         self.party: object = object()
         """Calls of one party wait for its unfinished writes."""
         self.tables: dict[str, Rows] = {}
+        self.has_written = False
         self.unsaved: dict[Hashable, Override] = {}
         """Implicits that tools have set and no store has: not yet, or never, as with a secret."""
 
@@ -92,6 +94,13 @@ class Conversation:
 
     async def close(self) -> None:
         await _close(self.owner, self.runtime.straggling(self.party))
+
+    async def close_soon(self) -> None:
+        """Close now or, if a call that was given up still runs, in the background when it ends."""
+        if self.runtime.straggling(self.party):
+            self.abandon()
+        else:
+            await self.close()
 
     def abandon(self) -> None:
         """Close in the background, when nobody is left to wait for it."""

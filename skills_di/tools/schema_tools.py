@@ -1,9 +1,7 @@
 """A tool from a definition in JSON: a name, a description and a JSON Schema."""
 
-import hashlib
 import inspect
 import json
-import re
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, TypedDict
@@ -15,7 +13,7 @@ from skills_di.messages import ToolDefinition
 from skills_di.tools.blueprint import Blueprint
 from skills_di.tools.data_files import FilePath, read_json
 from skills_di.tools.functions import declared_options, innermost
-from skills_di.tools.options import LEGAL_NAME, Access, Approval, Options
+from skills_di.tools.options import Access, Approval, Options, wire_name
 from skills_di.tools.schema_parameters import SchemaParameters
 
 Handler = Callable[..., Any]
@@ -63,14 +61,6 @@ def schema_blueprint(definition: Mapping[str, Any], handler: Handler | None, key
         takes_dict=True,
         declared_in=f"the definition of {name}",
     ).checked()
-
-
-def wire_name(name: str) -> str:
-    """A legal name as it is. Any other gets a suffix from its hash, so `a.b` and `a_b` stay apart in any toolbox."""
-    if LEGAL_NAME.fullmatch(name):
-        return name
-    digest = hashlib.sha256(name.encode(errors="surrogatepass")).hexdigest()
-    return f"{re.sub(r'[^A-Za-z0-9_-]', '_', name)[:57]}_{digest[:6]}"
 
 
 def file_blueprints(path: FilePath, handlers: Mapping[str, Handler | None], keywords: Keywords) -> list[Blueprint]:

@@ -9,6 +9,7 @@ from typing import Any
 from skills_di.errors import DeclarationError
 from skills_di.injection.markers import Marker
 from skills_di.tools.functions import class_docstring, declared_options
+from skills_di.tools.options import legal_name
 from skills_di.tools.tool import Tool, as_tool
 
 
@@ -18,6 +19,9 @@ class Prefixed:
 
     skill: "SkillSet | type[SkillSet]"
     prefix: str
+
+    def __post_init__(self) -> None:
+        legal_name(self.prefix)
 
 
 class _Prefixer:

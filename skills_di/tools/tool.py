@@ -10,7 +10,7 @@ from skills_di.injection.state import remember
 from skills_di.tools.blueprint import Blueprint
 from skills_di.tools.data_files import FilePath
 from skills_di.tools.functions import read_function
-from skills_di.tools.options import Access, legal_name
+from skills_di.tools.options import Access, wire_name
 from skills_di.tools.schema_tools import Handler, Keywords, file_blueprints, schema_blueprint
 
 
@@ -117,6 +117,6 @@ def renamed(tool: Tool, name: str) -> Tool:
     original = tool._blueprint
     known: dict[str, Blueprint] = original.__dict__.setdefault("renamed", {})
     if (blueprint := known.get(name)) is None:
-        blueprint = replace(original, definition=replace(original.definition, name=legal_name(name)))
+        blueprint = replace(original, definition=replace(original.definition, name=wire_name(name)))
         remember(known, name, blueprint)
     return Tool(blueprint, tool._bound)

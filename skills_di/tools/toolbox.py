@@ -123,11 +123,9 @@ class Toolbox:
         if conversation is self._conversation:
             for table, rows in frame.published:
                 conversation.tables.setdefault(table, []).extend(rows)
-        elif self._runtime.straggling(conversation.party):
-            conversation.abandon()
         else:
             try:
-                await conversation.close()
+                await conversation.close_soon()
             except Exception as error:
                 report("a session-lifetime loader failed to close", error, frame.secrets)
                 return ToolResult(FAILED, True, exception=error)

@@ -213,3 +213,20 @@ async def test_a_value_that_json_would_change_is_not_run_changed():
 async def test_a_predicate_that_forgets_to_return_lets_nothing_through():
     result = await Toolbox(tools=[tool_method(name="f", approval=lambda: None)(lambda: 1)]).call("f")
     assert isinstance(result.exception, UsageError)
+
+
+async def test_another_session_object_must_be_told_the_type(tools):
+    agent = SkillsAgent(model=ScriptedModel(call("pay", amount=6), "12"), tools=tools)
+    (pending,) = await paused(agent.session("a").answer("go", output=int))
+    await agent.session("a").approve(pending.id)
+    with pytest.raises(UsageError, match="output="):
+        await agent.session("a").resume()
+    assert await agent.session("a").resume(output=int) == 12
+
+
+async def test_a_secret_in_an_argument_is_never_frozen_into_the_store():
+    key = Implicit[str]("key", "very-secret", secret=True)
+    tool = tool_method(name="f", approval=True)(lambda text=Depends(lambda: key.get()): text)
+    agent = SkillsAgent(model=Follower(), tools=[tool])
+    assert await ask(agent.session("a"), step("f")) == ["Error: the tool failed."]
+    assert "very-secret" not in repr(agent.store.read("a", "{}"))

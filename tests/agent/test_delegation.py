@@ -1,9 +1,10 @@
 import json
+import threading
 
 import pytest
 
 from skills_di import IgnoreDepends, Implicit, Limits, SkillsAgent, Toolbox, tool_method, view_action
-from skills_di.errors import ScopeMismatch
+from skills_di.errors import ModelError, ScopeMismatch
 from skills_di.prompts import Template
 from skills_di.testing import ScriptedModel, call
 from tests.agent.scripts import Follower, ask, step, tenant
@@ -73,3 +74,18 @@ async def test_recursion_ends_at_the_depth_limit():
         agent = SkillsAgent(model=model, limits=Limits(nesting=2))
         agent.add(agent.as_tool(name="again"))
         assert "nested more than 2 deep" in await agent.answer("go")
+
+
+async def test_a_callee_that_fails_after_a_write_is_reported_as_unknown():
+    model = ScriptedModel(call("pay"), ModelError("down"))
+    callee = SkillsAgent(model=model, tools=[tool_method(name="pay")(lambda: "paid")], name="helper")
+    assert "outcome unknown" in (await Toolbox(tools=[callee.as_tool()]).call("helper", {"question": "q"})).content
+
+
+async def test_the_callers_later_calls_wait_for_a_write_that_the_callee_gave_up():
+    release = threading.Event()
+    callee = SkillsAgent(model=Follower(), tools=[tool_method(name="pay", timeout=0.3)(lambda: release.wait(60))])
+    tools = [callee.as_tool(name="helper"), view_action(name="read", timeout=0.01)(lambda: 1)]
+    _, read = await ask(SkillsAgent(model=Follower(), tools=tools), delegate(step("pay")), step("read"))
+    release.set()
+    assert "An earlier write has not ended" in read

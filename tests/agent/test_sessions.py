@@ -2,11 +2,13 @@ import asyncio
 import gc
 import json
 import weakref
-from contextvars import ContextVar
+from contextvars import Context, ContextVar
+from decimal import Decimal
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from pydantic import BaseModel, SecretStr
 
 from skills_di import (
     IgnoreDepends,
@@ -15,12 +17,14 @@ from skills_di import (
     SkillsAgent,
     ToolError,
     data_tables,
+    lifetime,
     scope,
     tool_method,
     view_action,
 )
 from skills_di.agent.history import window
-from skills_di.errors import DeclarationError, ScopeMismatch, UnboundError, UsageError
+from skills_di.errors import CastError, DeclarationError, ScopeMismatch, TemplateError, UnboundError, UsageError
+from skills_di.prompts import Template
 from skills_di.stores import MemoryStore
 from skills_di.testing import ScriptedModel, assert_hidden, call
 from tests.agent.scripts import Follower, ask, assert_valid, step, tenant
@@ -268,3 +272,78 @@ def test_a_window_never_parts_a_call_from_its_result(turns, count, chars):
     assert_valid(sent)
     assert sent[0]["role"] == "user" and messages[start] in sent and sent[-1] is messages[-1]
     assert len(sent) <= max(count, 2 + turns[-1][-1] if turns[-1] else 1)
+
+
+class Login(BaseModel):
+    name: SecretStr
+
+
+class Groups(BaseModel):
+    names: frozenset[str]
+
+
+async def test_a_stored_owner_tells_every_identity_apart_and_is_the_same_in_every_process():
+    agent = SkillsAgent(model=Follower())
+    with pytest.raises(CastError, match="Use an id"):
+        await ask(agent.session("a", scopes=[Implicit[Login]("login", identity=True).bind(Login(name="ann"))]))
+    await ask(agent.session("a", scopes=[Implicit[Groups]("groups", identity=True).bind(Groups(names=set("dcbae")))]))
+    assert agent.store.sessions()[0].owner == {"groups": {"names": list("abcde")}}
+
+
+async def test_a_template_that_ran_a_tool_and_failed_leaves_the_session_to_that_identity():
+    agent = SkillsAgent(model=Follower(), tools=[whose], prompt=Template("{{ whose() }} {{ missing }}"))
+    with scope([tenant.bind(1)]), pytest.raises(TemplateError):
+        await ask(agent)
+    with scope([tenant.bind(2)]), pytest.raises(ScopeMismatch):
+        await ask(agent)
+
+
+async def test_a_set_value_that_json_would_change_is_not_stored_changed():
+    pin = Implicit[SecretStr]("pin_of_lossy_json", SecretStr(""))
+    tools = [
+        tool_method(name="enter")(lambda: pin.set(SecretStr("1234"))),
+        view_action(name="look")(lambda: pin.get().get_secret_value()),
+    ]
+    agent = SkillsAgent(model=Follower(), tools=tools)
+    await ask(agent.session("a"), step("enter"))
+    assert await ask(agent.session("a"), step("look")) == ["1234"]
+
+
+async def test_a_session_value_follows_its_bindings_and_only_so_many_sessions_are_held():
+    token, built = Implicit[str]("token"), []
+    client = lifetime("session")(lambda key=IgnoreDepends(token): built.append(key) or key)
+    tools = [view_action(name="use")(lambda c=IgnoreDepends(client): c)]
+    agent = SkillsAgent(model=Follower(), tools=tools, limits=Limits(held_sessions=2))
+    for key in ("admin", "admin", "guest"):
+        assert await ask(agent.session("a", scopes=[token.bind(key)]), step("use")) == [key]
+    assert built == ["admin", "guest"]
+    for name in "bcd":
+        await ask(agent.session(name, scopes=[token.bind(name)]), step("use"))
+    assert [live.conversation.id for live in agent._engine.held] == ["c", "d"]
+
+
+async def test_using_decimal_holds_no_session_in_memory():
+    agent = SkillsAgent(model=Follower(), tools=[view_action(name="f")(lambda: Decimal(1) / 4)])
+    turn = asyncio.create_task(ask(agent.session("a"), step("f")), context=Context())
+    assert await turn == ['"0.25"'] and not agent._engine.held
+
+
+async def test_a_stale_reader_does_not_hide_rows_from_the_writer():
+    class Interleaving(MemoryStore):
+        before_reply = None
+
+        def read(self, *arguments):
+            page = super().read(*arguments)
+            if (hook := self.before_reply) is not None:
+                self.before_reply = None
+                hook(page)
+            return page
+
+    store = Interleaving()
+    await ask(SkillsAgent(model=Follower(), store=store).session("a"))
+    older = store.read("a", "{}")
+    await ask(SkillsAgent(model=Follower(), store=store).session("a"))
+    ledger = SkillsAgent(store=store)._engine.stored("a", {}).ledger
+    store.before_reply = lambda _: ledger._absorb(None, older)
+    await ledger.refresh()
+    assert len(ledger.journal.messages) == 4

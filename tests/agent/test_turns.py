@@ -5,6 +5,7 @@ import sys
 import threading
 from contextvars import ContextVar
 
+import anyio
 import pytest
 from pydantic import BaseModel
 
@@ -251,3 +252,28 @@ def test_nothing_heavy_is_imported_until_it_is_used():
     program = "import sys, skills_di; skills_di.SkillsAgent().session(); print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout.split()
     assert not {"openai", "httpx2", "aiohttp", "sqlalchemy", "jinja2", "jsonschema", "opentelemetry"} & set(modules)
+
+
+async def test_an_anyio_scope_catches_its_own_cancellation_of_parallel_calls():
+    @view_action
+    async def hang():
+        await asyncio.sleep(0.01)
+        cancel_scope.cancel()
+        await asyncio.Event().wait()
+
+    with anyio.CancelScope() as cancel_scope:
+        await ask(SkillsAgent(model=Follower(), tools=[hang, echo]), step("hang", "echo"))
+    assert cancel_scope.cancelled_caught
+
+
+async def test_a_result_survives_a_cancellation_while_it_is_being_logged():
+    loop = asyncio.get_running_loop()
+
+    class Cancelling:
+        def record(self, entry):
+            loop.call_soon_threadsafe(turn.cancel)
+
+    session = SkillsAgent(model=Follower(), tools=[choose], log=Cancelling()).session()
+    turn = asyncio.create_task(ask(session, step(("choose", {"name": "x"}))))
+    await asyncio.wait([turn])
+    assert turn.cancelled() and session.messages[-1]["content"] == "null"

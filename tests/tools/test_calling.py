@@ -140,7 +140,7 @@ def a_row():
         ([a_row()], '[{"n":1}]'),
         ("x" * 31, "x" * 30 + "\n[cut: the first 30 of 31 characters are shown]"),
     ],
-    ids=ascii,
+    ids=lambda value: type(value).__name__,
 )
 async def test_results_become_valid_text(value, content):
     result = await Toolbox(tools=[view_action(name="f")(lambda: value)], limits=Limits(result_chars=30)).call("f")
