@@ -1,8 +1,10 @@
 """Importing what a first program needs, each in a fresh interpreter."""
 
+import os
 import statistics
 import subprocess
 import sys
+import tempfile
 
 from tests.benchmarks.method import Figure
 
@@ -14,13 +16,20 @@ STATEMENTS = {
 }
 
 
-def seconds(statement):
+def seconds(statement, cache):
+    # Everyone gets compiled bytecode, from the warm-up round, however the packages were installed.
+    environment = os.environ | {"PYTHONPYCACHEPREFIX": cache, "PYTHONDONTWRITEBYTECODE": ""}
     program = f"import time; start = time.process_time(); {statement}; print(time.process_time() - start)"
-    return float(subprocess.run([sys.executable, "-c", program], capture_output=True, check=True).stdout)
+    return float(
+        subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True, check=True).stdout
+    )
 
 
 async def measure():
-    _warm_up, *rounds = ({name: seconds(statement) for name, statement in STATEMENTS.items()} for _ in range(6))
+    with tempfile.TemporaryDirectory() as cache:
+        _warm_up, *rounds = (
+            {name: seconds(statement, cache) for name, statement in STATEMENTS.items()} for _ in range(6)
+        )
     costs = {name: statistics.median(each[name] for each in rounds) for name in STATEMENTS}
     yield Figure("Import", ", ".join(f"{name} {cost:.2f} s" for name, cost in costs.items()))
     ratio = costs.pop("ours") / min(costs.values())

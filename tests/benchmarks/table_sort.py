@@ -1,13 +1,10 @@
-"""Sort 5 million rows through `Toolbox`, and with DuckDB alone. Run: python -m tests.benchmarks.table_sort
+"""Sort 5 million rows through `Toolbox`, and with DuckDB alone.
 
 Both sides read the same Parquet file, keep the sorted rows as a table, and fetch its first 20 rows and its count, with
 the same threads and memory. That is the target. The cost of first reading a CSV file of those rows is shown beside it:
 `Tables` checks every value's type, where DuckDB alone guesses from a sample.
 """
 
-import argparse
-import asyncio
-import json
 import statistics
 import tempfile
 import time
@@ -17,6 +14,7 @@ import duckdb
 
 from skills_di import Toolbox
 from skillsets import Tables, TablesEngine, tables_engine
+from tests.benchmarks.method import Figure
 
 TARGET = 1.2
 THREADS = 2
@@ -81,34 +79,18 @@ async def compare(path, rows, rounds):
     return seconds
 
 
-def measure(rows=5_000_000, rounds=9):
-    """Return seconds and ratios. `ratio` is the median of the rounds' own ratios, after the first."""
+async def measure(rows=5_000_000, rounds=9):
     with tempfile.TemporaryDirectory() as name:
         write_files(folder := Path(name), rows)
-        parquet = asyncio.run(compare(folder / "sales.parquet", rows, rounds + 1))
-        text = asyncio.run(compare(folder / "sales.csv", rows, 2))
+        parquet = await compare(folder / "sales.parquet", rows, rounds + 1)
+        text = await compare(folder / "sales.csv", rows, 2)
 
     def ratios(seconds):
         return [ours / theirs for ours, theirs in zip(seconds["toolbox"], seconds["duckdb"], strict=True)]
 
     first, *later = ratios(parquet)
-    return {
-        "rows": rows,
-        "duckdb_seconds": statistics.median(parquet["duckdb"][1:]),
-        "toolbox_seconds": statistics.median(parquet["toolbox"][1:]),
-        "ratio": statistics.median(later),
-        "ratio_range": [min(later), max(later)],
-        "first_call_ratio": first,
-        "csv_first_call_ratio": ratios(text)[0],
-        "csv_second_call_ratio": ratios(text)[1],
-        "target": TARGET,
-    }
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=5_000_000)
-    parser.add_argument("--rounds", type=int, default=9)
-    figures = measure(**vars(parser.parse_args()))
-    print(json.dumps(figures, indent=2))
-    raise SystemExit(f"missed the target of {TARGET}x" if figures["ratio"] > TARGET else 0)
+    ratio, alone = statistics.median(later), statistics.median(parquet["duckdb"][1:])
+    result = f"{ratio:.2f}x DuckDB's {alone:.2f} s (rounds from {min(later):.2f}x to {max(later):.2f}x)"
+    yield Figure(f"Sorting {rows:,} rows of Parquet", result, f"{TARGET}x", ratio <= TARGET)
+    yield Figure("  the first call, which reads the file", f"{first:.2f}x")
+    yield Figure("  from CSV", "{:.2f}x for the first call, {:.2f}x for the second".format(*ratios(text)))
