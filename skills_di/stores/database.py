@@ -87,7 +87,7 @@ class Database(ABC):
 
     @abstractmethod
     def clock(self, ahead: float = 0) -> ColumnElement[datetime]:
-        """The time `ahead` seconds from now, by a clock that all writers share. Ask inside the transaction."""
+        """The time `ahead` seconds after its statement runs, by a clock that all writers share."""
 
     @abstractmethod
     def upsert(self, table: Table) -> sqlite.Insert | postgresql.Insert:

@@ -4,8 +4,9 @@ import hashlib
 import secrets
 from collections.abc import Sequence
 from datetime import datetime
+from functools import lru_cache, partial
 
-from sqlalchemy import ColumnElement, Connection, delete, insert, or_, select, update
+from sqlalchemy import ColumnElement, Connection, Executable, bindparam, delete, insert, or_, select, update
 
 from skills_di.records import Cursor, Lease, LogEntry, Page, Row, SessionInfo, ToolVersion
 from skills_di.stores.columns import Damaged, dump_object, load_object
@@ -15,12 +16,33 @@ from skills_di.stores.tables import FORMAT, LOGS, ROWS, SESSIONS, VERSIONS
 
 _MAX_LIMIT = 2**31 - 1
 
+# The statements of every turn are built once, since building one costs more than running it.
+_THE_SESSION = SESSIONS.c.id == bindparam("session")
+_HELD = _THE_SESSION & (SESSIONS.c.lease_token == bindparam("token"))
+"""The fence. It ignores expiry: a late writer does no harm until another has taken its place."""
+_FIND = select(SESSIONS.c.owner, SESSIONS.c.epoch, SESSIONS.c.row_count).where(_THE_SESSION)
+_RELEASE = update(SESSIONS).where(_HELD).values(lease_token=None, lease_expires=None)
+_CLAIM = (
+    update(SESSIONS)
+    .where(_HELD)
+    .values(row_count=SESSIONS.c.row_count + bindparam("count"))
+    .returning(SESSIONS.c.epoch, SESSIONS.c.row_count)
+)
+_ADD_ROWS = insert(ROWS)
+_ROWS_FROM = (
+    select(ROWS.c.position, ROWS.c.subject, ROWS.c.data)
+    .where(ROWS.c.session_id == bindparam("session"), ROWS.c.position >= bindparam("start"))
+    .order_by(ROWS.c.position)
+)
+
 
 class SQLStore:
     """A `Store` in a database. Every write to a session first locks its row in the sessions table."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
+        self._dated_claim = _CLAIM.values(updated=database.clock())
+        self._taking = lru_cache(maxsize=16)(partial(_lease_taking, database))
 
     def __repr__(self) -> str:
         return f"<{self._database.name}>"
@@ -34,11 +56,7 @@ class SQLStore:
             start = after.position if after is not None and after.epoch == end.epoch else 0
             if start == end.position:
                 return Page([], end)
-            found = connection.execute(
-                select(ROWS.c.position, ROWS.c.subject, ROWS.c.data)
-                .where(ROWS.c.session_id == session_id, ROWS.c.position >= start)
-                .order_by(ROWS.c.position)
-            ).all()
+            found = connection.execute(_ROWS_FROM, {"session": session_id, "start": start}).all()
             if start + len(found) != end.position:
                 raise Damaged(f"session {session_id!r} does not have the rows that were committed to it")
             rows = [
@@ -50,47 +68,31 @@ class SQLStore:
     def acquire(self, session_id: str, owner: str, seconds: float) -> Lease:
         check_id(session_id)
         token = secrets.token_hex(16)
+        values = {"session": session_id, "token": token, "whose": owner, "digest": _hash(owner)}
         with self._database.transaction(write=True) as connection:
-            now = self._database.clock()
-            lease = {"lease_token": token, "lease_expires": self._database.clock(seconds)}
-            new = {"id": session_id, "owner": owner, "owner_hash": _hash(owner), "epoch": secrets.token_hex(16)}
-            available = (SESSIONS.c.owner == owner) & _free(now)
-            taken = connection.scalar(
-                self._database.upsert(SESSIONS)
-                .values(**new, **lease, row_count=0, created=now, updated=now)
-                .on_conflict_do_update(index_elements=["id"], set_=lease, where=available)
-                .returning(SESSIONS.c.lease_token)
-            )
-            if taken is None:
+            if connection.scalar(self._taking(seconds), values | {"new_epoch": secrets.token_hex(16)}) is None:
                 _find(connection, session_id, owner)
                 raise in_use(session_id)
         return Lease(session_id, token)
 
     def renew(self, lease: Lease, seconds: float) -> None:
         with self._database.transaction(write=True) as connection:
-            renewal = update(SESSIONS).where(_held(lease)).values(lease_expires=self._database.clock(seconds))
-            if not connection.execute(renewal).rowcount:
+            renewal = update(SESSIONS).where(_HELD).values(lease_expires=self._database.clock(seconds))
+            if not connection.execute(renewal, _fence(lease)).rowcount:
                 raise lease_lost(lease.session_id)
 
     def append(self, lease: Lease, rows: Sequence[Row]) -> Cursor:
         encoded = [(subject, dump_object(data, f"a row of {subject!r}")) for subject, data in rows]
         with self._database.transaction(write=True) as connection:
             # One statement checks the lease and claims the positions, so no other writer can come between the two.
-            claimed = connection.execute(
-                update(SESSIONS)
-                .where(_held(lease))
-                .values(
-                    row_count=SESSIONS.c.row_count + len(rows),
-                    updated=self._database.clock() if rows else SESSIONS.c.updated,
-                )
-                .returning(SESSIONS.c.epoch, SESSIONS.c.row_count)
-            ).one_or_none()
+            claim = self._dated_claim if rows else _CLAIM
+            claimed = connection.execute(claim, _fence(lease) | {"count": len(rows)}).one_or_none()
             if claimed is None:
                 raise lease_lost(lease.session_id)
             end = Cursor(*claimed)
             if rows:
                 connection.execute(
-                    insert(ROWS),
+                    _ADD_ROWS,
                     [
                         {"session_id": lease.session_id, "position": position, "subject": subject, "data": data}
                         for position, (subject, data) in enumerate(encoded, end.position - len(rows))
@@ -100,7 +102,7 @@ class SQLStore:
 
     def release(self, lease: Lease) -> None:
         with self._database.transaction(write=True) as connection:
-            connection.execute(update(SESSIONS).where(_held(lease)).values(lease_token=None, lease_expires=None))
+            connection.execute(_RELEASE, _fence(lease))
 
     def sessions(self, owner: str | None = None) -> list[SessionInfo]:
         query = select(SESSIONS).order_by(SESSIONS.c.updated.desc(), SESSIONS.c.id)
@@ -218,8 +220,7 @@ class SQLStore:
 
 def _find(connection: Connection, session_id: str, owner: str, *, lock: bool = False) -> Cursor | None:
     """The end of the session, if there is one. Raises `ScopeMismatch` if it is someone else's."""
-    query = select(SESSIONS.c.owner, SESSIONS.c.epoch, SESSIONS.c.row_count).where(SESSIONS.c.id == session_id)
-    found = connection.execute(query.with_for_update() if lock else query).one_or_none()
+    found = connection.execute(_FIND.with_for_update() if lock else _FIND, {"session": session_id}).one_or_none()
     if found is None:
         return None
     if found.owner != owner:
@@ -227,9 +228,27 @@ def _find(connection: Connection, session_id: str, owner: str, *, lock: bool = F
     return Cursor(found.epoch, found.row_count)
 
 
-def _held(lease: Lease) -> ColumnElement[bool]:
-    """The fence. It ignores expiry: a late writer does no harm until another has taken its place."""
-    return (SESSIONS.c.id == lease.session_id) & (SESSIONS.c.lease_token == lease.token)
+def _fence(lease: Lease) -> dict[str, object]:
+    return {"session": lease.session_id, "token": lease.token}
+
+
+def _lease_taking(database: Database, seconds: float) -> Executable:
+    """Makes the session or, if it is this owner's and free, leases it. It returns no row otherwise."""
+    now = database.clock()
+    lease = {"lease_token": bindparam("token"), "lease_expires": database.clock(seconds)}
+    owner = bindparam("whose", type_=SESSIONS.c.owner.type)
+    new = {
+        "id": bindparam("session"),
+        "owner": owner,
+        "owner_hash": bindparam("digest"),
+        "epoch": bindparam("new_epoch"),
+    }
+    return (
+        database.upsert(SESSIONS)
+        .values(**new, **lease, row_count=0, created=now, updated=now)
+        .on_conflict_do_update(index_elements=["id"], set_=lease, where=(SESSIONS.c.owner == owner) & _free(now))
+        .returning(SESSIONS.c.lease_token)
+    )
 
 
 def _free(now: ColumnElement[datetime]) -> ColumnElement[bool]:

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from sqlalchemy import ColumnElement, Connection, QueuePool, Table, create_engine, exc, literal
+from sqlalchemy import ColumnElement, Connection, QueuePool, Table, bindparam, create_engine, exc
 from sqlalchemy.dialects.sqlite import Insert, insert
 
 from skills_di.errors import StoreError
@@ -43,7 +43,7 @@ class SQLite(Database):
 
     def clock(self, ahead: float = 0) -> ColumnElement[datetime]:
         # WAL mode keeps all writers on one machine, so this process's clock is theirs too.
-        return literal(datetime.now(UTC) + timedelta(seconds=ahead), Moment())
+        return bindparam(None, callable_=lambda: datetime.now(UTC) + timedelta(seconds=ahead), type_=Moment())
 
     def upsert(self, table: Table) -> Insert:
         return insert(table)

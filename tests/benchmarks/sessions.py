@@ -3,12 +3,14 @@
 import asyncio
 import gc
 import json
+import tempfile
 import tracemalloc
+from uuid import uuid4
 
 from skills_di import IgnoreDepends, Implicit, SkillsAgent, SkillSet, view_action
 from skills_di.messages import ModelCall, ModelReply
 from skills_di.models import OpenAIChat
-from tests.benchmarks.contestants import Work, floor, our_tools
+from tests.benchmarks.contestants import PATIENT, Work, floor, our_tools
 from tests.benchmarks.method import Figure, compare
 from tests.support.fake_openai import allow_many_sockets, in_process
 
@@ -50,6 +52,19 @@ async def creation(url):
     for label, name, limit in (("A new scoped session", "session", 0.05), ("A new agent, 20 tools", "agent", 0.25)):
         share = costs[name] / costs["floor"]
         yield Figure(label, f"{costs[name] * 1e6:.0f} µs, {share:.1%} of a floor turn", f"{limit:.0%}", share < limit)
+
+
+async def stored(url):
+    with tempfile.TemporaryDirectory() as folder:
+        options = {"model": OpenAIChat("m", base_url=url), "tools": our_tools(WORK, patient)}
+        async with SkillsAgent(store=f"sqlite:///{folder}/s.db", **options) as agent:
+
+            async def turn():
+                session = agent.session(uuid4().hex, scopes=[patient.bind(PATIENT)])
+                return json.loads(await session.answer(WORK.question))
+
+            costs = await compare({"stored": turn, "floor": floor(url, WORK)}, WORK.expected)
+    return Figure("A turn that is stored in SQLite", f"{costs['stored'] / costs['floor']:.2f}x the floor")
 
 
 async def crowd(url, count):
@@ -102,5 +117,6 @@ async def measure():
     with in_process() as url:
         async for figure in creation(url):
             yield figure
+        yield await stored(url)
         yield await crowd(url, 10_000)
     yield await churn(100_000)
