@@ -14,6 +14,8 @@ from skills_di.injection.signatures import EMPTY
 from skills_di.injection.state import Override, Variable, current_scope
 
 T = TypeVar("T")
+NO_DEFAULT: Any = object()
+"""Not `inspect`'s own marker, which would make `default` look required in the signature."""
 _alive: WeakSet["Implicit[Any]"] = WeakSet()
 
 
@@ -28,13 +30,13 @@ class Implicit(Variable, Generic[T]):
         secret: It is never stored or shown, and becomes `[hidden]` in what goes to a model, a client or a log.
     """
 
-    def __init__(self, name: str, default: T = EMPTY, *, identity: bool = False, secret: bool = False) -> None:
+    def __init__(self, name: str, default: T = NO_DEFAULT, *, identity: bool = False, secret: bool = False) -> None:
         if not isinstance(name, str) or not name:
             raise DeclarationError('an Implicit needs a name, as in Implicit[int]("patient").')
         self.name = self.__name__ = self.__qualname__ = name
         self.identity = identity
         self.secret = secret
-        self._default = default
+        self._default = EMPTY if default is NO_DEFAULT else default
         _alive.add(self)
 
     @cached_property

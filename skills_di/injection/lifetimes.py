@@ -187,8 +187,8 @@ class Owner:
             chain = (*kept.chain, chains.Link(name_of(kept.loader), ""))
             raise DeclarationError(f"these loaders depend on each other in a cycle.\n\n{chains.draw(chain)}")
         recipe: _Recipe | None = scope.shape.plans.get((key, kept.providers))
-        if recipe is None or recipe.plan.epoch != Defaults.epoch:
-            epoch = Defaults.epoch
+        if recipe is None or recipe.plan.epoch != Defaults._epoch:
+            epoch = Defaults._epoch
             resolver = Resolver(kept.loader, Signature(Kind.FUNCTION), scope)
             root = resolver.kept(kept)
             if (node := first_unbound(root)) is not None:

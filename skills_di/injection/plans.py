@@ -99,7 +99,7 @@ class Injector:
         else:
             cache, key = self._plans, (shape, purpose._value_, positional, *names)
         plan: Plan | None = cache.get(key)
-        if plan is None or plan.epoch != Defaults.epoch:
+        if plan is None or plan.epoch != Defaults._epoch:
             remember(cache, key, plan := self._compile(scope, purpose, positional, tuple(names)))
         return plan
 
@@ -157,7 +157,7 @@ class Injector:
         return given
 
     def _compile(self, scope: Scope, purpose: Purpose, positional: int, names: tuple[str, ...]) -> Plan:
-        epoch = Defaults.epoch
+        epoch = Defaults._epoch
         for_model = purpose in (Purpose.TOOL, Purpose.FILL)
         roots = self.resolve(scope, purpose, positional, names)
         for root in roots.values():

@@ -30,12 +30,12 @@ class Provider(Defaults, fast_depends.Provider):
         """Replace a loader in the whole process, for functions injected with this provider. Any scope wins over it."""
         default = replacement(original, override, self)
         self._defaults = self._defaults | {default.key: default}
-        Defaults.epoch += 1
+        Defaults._epoch += 1
 
     def clear(self) -> None:
         """Undo every `override`."""
         self._defaults = {}
-        Defaults.epoch += 1
+        Defaults._epoch += 1
 
     def get_dependant(self, key: Hashable) -> CallModel:
         """fast-depends calls this for each dependency of each call."""

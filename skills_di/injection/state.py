@@ -52,7 +52,7 @@ class Override:
 class Defaults:
     """A provider's process-wide overrides."""
 
-    epoch: ClassVar[int] = 0
+    _epoch: ClassVar[int] = 0
     """Counts changes to any provider's defaults. A plan from an earlier epoch is stale."""
     _defaults: dict[Hashable, Override]
 

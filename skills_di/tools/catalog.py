@@ -42,8 +42,8 @@ class Offer:
     def check(self, scope: Scope) -> None:
         """Raise `UnboundError` if any hidden dependency of any tool cannot be supplied."""
         epoch, needed = self._checked.get(scope.shape, (-1, []))
-        if epoch != Defaults.epoch:
-            epoch = Defaults.epoch
+        if epoch != Defaults._epoch:
+            epoch = Defaults._epoch
             uses = [*self._hooks, *(use for tool in self.tools.values() for use in tool._blueprint.uses())]
             needed = list({(k.level, id(k.loader)): k for use in uses for k in use.requirements(scope)}.values())
             self._checked[scope.shape] = (epoch, needed)
