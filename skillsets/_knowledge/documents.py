@@ -1,27 +1,20 @@
 """`KnowledgeBase`: documents, stored as passages with their vectors."""
 
-import json
 import os
 import re
-import threading
-import uuid
 from collections.abc import Mapping
 from typing import Any, Self
 
-from qdrant_client import models
-
 from skills_di import IgnoreDepends, inject
-from skills_di.errors import DeclarationError, StoreError, UsageError
+from skills_di.errors import DeclarationError, UsageError
+from skillsets._extras import needs_extra
 from skillsets._knowledge import embedding
-from skillsets._knowledge.collection import Collection
 from skillsets._knowledge.embedding import Embedder
 from skillsets._knowledge.passages import passages
 from skillsets._knowledge.tenants import Tenant, readable_keys, tenant_key
 
-FORMAT = 1
 _DOCUMENT_CHARS = 5_000_000
 _NAME_CHARS = 500
-_POINTS_PER_REQUEST = 256
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -45,9 +38,9 @@ class KnowledgeBase:
     ) -> None:
         if not (isinstance(collection, str) and re.fullmatch(r"[A-Za-z0-9_-]{1,255}", collection)):
             raise DeclarationError("KnowledgeBase: a collection's name is 1 to 255 of A-Z, a-z, 0-9, _ and -.")
+        with needs_extra("Knowledge", "knowledge"):
+            from skillsets._knowledge.collection import Collection  # Qdrant's client takes seconds to import.
         self._collection = Collection(location, collection, api_key)
-        # Two writers of one document would leave some passages of each.
-        self._writing = threading.Lock()
 
     @inject
     def add(
@@ -66,42 +59,15 @@ class KnowledgeBase:
         pieces = {_checked_name(name): _passages_of(name, text) for name, text in documents.items()}
         vectors = {name: _vectors(embedder, texts) for name, texts in pieces.items()}
         for name, texts in pieces.items():
-            points = [
-                models.PointStruct(
-                    id=str(uuid.uuid5(uuid.NAMESPACE_OID, json.dumps([owner, name, position]))),
-                    vector={_vector_name(embedder): vector},
-                    payload={"format": FORMAT, "owner": owner, "document": name, "position": position, "text": text},
-                )
-                for position, (text, vector) in enumerate(zip(texts, vectors[name], strict=True))
-            ]
-            with self._writing, self._collection.client() as client:
-                self._collection.prepare(_vector_name(embedder), len(vectors[name][0]))
-                # The new passages go in before the old ones' tail goes out, so the document is never missing.
-                for start in range(0, len(points), _POINTS_PER_REQUEST):
-                    client.upsert(self._collection.name, points[start : start + _POINTS_PER_REQUEST])
-                tail = models.FieldCondition(key="position", range=models.Range(gte=len(points)))
-                client.delete(self._collection.name, models.Filter(must=[*_document(owner, name), tail]))
+            self._collection.replace(owner, name, texts, _vector_name(embedder), vectors[name])
 
     def remove(self, name: str, *, tenant: Tenant) -> bool:
         """Remove the document that was added with this name and tenant. False if there is none."""
-        selection = models.Filter(must=[*_document(tenant_key(tenant), _checked_name(name))])
-        collection = self._collection.name
-        with self._writing, self._collection.client() as client:
-            if not (client.collection_exists(collection) and client.count(collection, selection).count):
-                return False
-            client.delete(collection, selection)
-            return True
+        return self._collection.remove(tenant_key(tenant), _checked_name(name))
 
     def _search(self, query: str, limit: int, identity: Mapping[str, Any], embedder: Embedder) -> list[dict[str, Any]]:
         (vector,) = _vectors(embedder, [query])
-        if not self._collection.holds(_vector_name(embedder), len(vector)):
-            return []
-        readable = models.Filter(must=[_one_of("owner", readable_keys(identity))])
-        with self._collection.client() as client:
-            found = client.query_points(
-                self._collection.name, vector, using=_vector_name(embedder), query_filter=readable, limit=limit
-            )
-        return [_passage(point) for point in found.points]
+        return self._collection.nearest(readable_keys(identity), _vector_name(embedder), vector, limit)
 
     def close(self) -> None:
         self._collection.close()
@@ -135,21 +101,3 @@ def _vectors(embedder: Embedder, texts: list[str]) -> list[list[float]]:
 
 def _vector_name(embedder: Embedder) -> str:
     return re.sub(r"[^A-Za-z0-9_.-]", "_", embedder.name)
-
-
-def _one_of(field: str, values: list[str]) -> models.FieldCondition:
-    return models.FieldCondition(key=field, match=models.MatchAny(any=values))
-
-
-def _document(owner: str, name: str) -> list[models.FieldCondition]:
-    return [_one_of("owner", [owner]), _one_of("document", [name])]
-
-
-def _passage(point: models.ScoredPoint) -> dict[str, Any]:
-    payload = point.payload or {}
-    if payload.get("format") != FORMAT:
-        raise StoreError(
-            f"a passage is in format {payload.get('format')}, and this skills-di reads format {FORMAT}. "
-            "Upgrade skills-di, or add the documents again."
-        )
-    return {"document": payload["document"], "text": payload["text"], "score": round(point.score, 3)}

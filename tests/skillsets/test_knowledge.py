@@ -8,28 +8,33 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
-from qdrant_client import QdrantClient, models
 
 from skills_di import Implicit, SkillsAgent, Toolbox, scope
 from skills_di.errors import CastError, DeclarationError, StoreError, UsageError
 from skills_di.prompts import Template
 from skills_di.testing import ScriptedModel, assert_hidden, call
 from skillsets import Embedder, Knowledge, KnowledgeBase, embedder, knowledge_base
-from skillsets._knowledge.passages import PASSAGE_CHARS, passages
 from tests.skillsets.asking import ask, org, refusal, user
 from tests.skillsets.loopback import serving
-from tests.skillsets.qdrant_stand_in import QdrantStandIn
+
+# Qdrant's client takes seconds to import, so only the tests that use it do, and not their collection.
+pytestmark = pytest.mark.slow
 
 LETTERS = Embedder("test/letters", lambda texts: [[text.count(c) + 0.01 for c in "abc"] for text in texts])
 BY_LETTERS = {embedder: lambda: LETTERS}
 
 
 @pytest.fixture
-def server(monkeypatch):
+def stand_in(monkeypatch):
+    from tests.skillsets.qdrant_stand_in import QdrantStandIn
+
     monkeypatch.setenv("no_proxy", "*")
-    with serving(stand_in := QdrantStandIn("made-up-key")) as server:
+    return QdrantStandIn("made-up-key")
+
+
+@pytest.fixture
+def server(stand_in):
+    with serving(stand_in) as server:
         server.indexed = stand_in.indexed
         yield server
 
@@ -39,7 +44,7 @@ def on_server(server, key="made-up-key"):
         return KnowledgeBase(server.url, api_key=key)
 
 
-@pytest.fixture(params=["memory", *(pytest.param(kind, marks=pytest.mark.slow) for kind in ("folder", "url"))])
+@pytest.fixture(params=["memory", "folder", "url"])
 def base(request, tmp_path):
     if request.param == "url":
         made = on_server(request.getfixturevalue("server"))
@@ -166,7 +171,6 @@ async def test_a_scope_replaces_the_base():
     assert "query" in await refusal(toolbox, "search", query="a" * 2001)
 
 
-@pytest.mark.slow
 def test_many_threads_add_search_and_remove_at_once(base):
     skill = Knowledge(base)
 
@@ -182,6 +186,8 @@ def test_many_threads_add_search_and_remove_at_once(base):
 
 
 def test_threads_take_turns_in_the_embedded_client(monkeypatch):
+    from qdrant_client import QdrantClient
+
     add(base := KnowledgeBase(), {"a": "a"})
     inside, crowds = [], []
 
@@ -218,6 +224,8 @@ async def test_a_folder_keeps_its_documents_and_serves_one_base_at_a_time(tmp_pa
 
 
 def store_fixture(folder, **changes):
+    from qdrant_client import QdrantClient, models
+
     fixture = json.loads(Path(__file__).with_name("passages_v1.json").read_text())
     with closing(QdrantClient(path=str(folder))) as client:
         client.create_collection("knowledge", {k: models.VectorParams(**v) for k, v in fixture["vectors"].items()})
@@ -239,7 +247,6 @@ async def test_a_newer_format_is_not_misread(tmp_path):
         assert "in format 2" in str((await searcher(base).call("search", {"query": "a"})).exception)
 
 
-@pytest.mark.slow
 async def test_a_server_gets_indexes_and_its_refusals_reach_only_the_application(server):
     with on_server(server) as base:
         add(base, {"a": "a", "b": "b"})
@@ -250,11 +257,7 @@ async def test_a_server_gets_indexes_and_its_refusals_reach_only_the_application
     assert "status 401" in str(result.exception)
 
 
-@pytest.mark.slow
-async def test_a_writer_that_loses_the_race_to_make_the_collection_goes_on(monkeypatch):
-    monkeypatch.setenv("no_proxy", "*")
-    stand_in = QdrantStandIn("made-up-key")
-
+async def test_a_writer_that_loses_the_race_to_make_the_collection_goes_on(stand_in):
     def beaten_to_it(request):
         if (request.method, request.path) == ("PUT", "/collections/knowledge"):
             stand_in(request)
@@ -271,21 +274,6 @@ def test_locations_and_names_that_cannot_work_are_refused():
             KnowledgeBase(**options)
     with pytest.raises(DeclarationError, match="takes a KnowledgeBase"):
         Knowledge("folder")
-
-
-@settings(max_examples=20)
-@given(st.lists(st.tuples(st.sampled_from(["word ", "x", "An end. ", "\n\n", "語。", " "]), st.integers(1, 400))))
-def test_passages_are_bounded_and_lose_only_white_space(runs):
-    text = "".join(piece * times for piece, times in runs)
-    pieces = list(passages(text))
-    assert all(0 < len(piece) <= PASSAGE_CHARS for piece in pieces)
-    assert "".join("".join(pieces).split()) == "".join(text.split())
-
-
-def test_a_passage_ends_with_a_paragraph_or_else_a_sentence():
-    paragraph = ("Some words here. " * 30).strip()
-    assert list(passages(f"{paragraph}\n\n{paragraph}")) == [paragraph, paragraph]
-    assert all(piece.endswith("here.") for piece in passages(f"{paragraph} " * 5))
 
 
 HANDBOOK = {

@@ -21,6 +21,7 @@ from tests.support.services import ROOT
 HEAVY = ["sqlalchemy", "psycopg", "duckdb", "qdrant_client", "fastembed", "httpx2", "numpy"]
 
 
+@pytest.mark.slow
 async def test_all_five_skills_work_in_one_agent(tmp_path, monkeypatch):
     monkeypatch.setenv("no_proxy", "*")
     (tmp_path / "sales.csv").write_text("item,price\ntea,40\ncake,2\n")
@@ -72,8 +73,9 @@ def python(code):
 
 
 @pytest.mark.slow
-def test_memory_imports_no_heavy_dependency():
-    code = f"import sys; from skillsets import Memory; Memory().save_note('x'); print(sys.modules.keys() & {HEAVY})"
+def test_using_memory_and_importing_knowledge_load_no_heavy_dependency():
+    use = "from skillsets import Knowledge, Memory; Memory().save_note('x')"
+    code = f"import sys; {use}; print(sys.modules.keys() & {HEAVY})"
     assert python(code).stdout == "set()\n"
 
 
@@ -84,7 +86,7 @@ def test_memory_imports_no_heavy_dependency():
         ("sqlalchemy", "Database", "sqlite"),
         ("sqlalchemy", "sql_notes('sqlite:///x.db')", "sqlite"),
         ("psycopg", "Database('postgresql://127.0.0.1/x')", "postgres"),
-        ("qdrant_client", "Knowledge", "knowledge"),
+        ("qdrant_client", "Knowledge()", "knowledge"),
         ("fastembed", "embedder().embed(['x'])", "knowledge"),
     ],
 )
