@@ -42,6 +42,12 @@ class Statement:
         if next((word for word in words if word != "("), None) not in allowed:
             kind = "write" if write else "read"
             raise DeclarationError(f"query `{tool}` is a {kind}, so its SQL starts with one of: {', '.join(allowed)}.")
+        for start, token in enumerate(tokens[2:]):
+            # A list would be bound as one value: IN would then match no row, and NOT IN every row.
+            if (name := token["placeholder"]) and words[start : start + 4] == ["IN", "(", token[0].upper(), ")"]:
+                raise DeclarationError(
+                    f"query `{tool}` has IN (:{name}). Write IN :{name} for a list, or = :{name} for one value."
+                )
         self.names = {token["placeholder"] for token in tokens if token["placeholder"]}
         self._lists = {token["placeholder"] for token in tokens if token["membership"]}
         sql = sql[: tokens[-1].end()]
@@ -54,6 +60,8 @@ class Statement:
         values = {}
         for name in self.names:
             value = arguments[name]
+            if name in self._lists and isinstance(value, str | bytes | int | float):
+                value = [value]
             if name in self._lists or (isinstance(value, _COLLECTIONS) and not on_sqlite):
                 values[name] = [_bindable(item, on_sqlite) for item in value or ()]
             else:

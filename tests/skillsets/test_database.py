@@ -375,3 +375,23 @@ def test_functions_and_options_that_cannot_work_are_refused():
             Database("sqlite:///unused.db", **options)
     with pytest.raises(DeclarationError, match="lambda: engine"):
         Database(sqlalchemy.create_engine("sqlite://"))
+
+
+@pytest.mark.parametrize("condition", ["IN (:keep)", "not in ( :keep ) -- all but these"])
+def test_a_list_in_brackets_is_refused_since_it_would_be_bound_as_one_value(condition):
+    def prune(keep: list[int]):
+        """Delete the other rows."""
+
+    with pytest.raises(DeclarationError, match="Write IN :keep for a list"):
+        Database("sqlite:///unused.db").write(f"DELETE FROM rows WHERE id {condition}")(prune)
+
+
+async def test_one_value_after_in_is_not_taken_for_a_list_of_its_letters(database_url):
+    database = Database(database_url)
+
+    @database.read("SELECT name FROM (SELECT 'a' AS name UNION SELECT 'ab') AS t WHERE name IN :names")
+    def named(names: str | list[str]):
+        """Find rows by name."""
+
+    async with Toolbox(skills=[database]) as toolbox:
+        assert (await ask(toolbox, "named", names="ab"))["rows"] == [["ab"]]
