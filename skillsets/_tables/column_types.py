@@ -17,6 +17,8 @@ _MISSING_SQL = ", ".join(map(literal, MISSING))
 _QUANTITY = re.compile(r"[-+(\u2212]?([$€£¥₹] ?|[A-Z]{3} )?-?\d[\d.,:/ -]*(\)|%| ?[$€£¥₹]| ?[^\d\s]{1,4})?")
 _DATE_NAME = re.compile(r"(?i)(?<![a-z])(date|day|datum)(?![a-z])")
 _SERIAL_DATE = re.compile(r"[2-5][0-9]{4}")
+_GROUPED_CODE = re.compile(r"\d{3}( \d{3}){2}|\d{1,3}(\.[012]\d\d){3}")
+"""A telephone number or an IP address that is also a number with its thousands marked."""
 _ID = re.compile(r"\+?\d+")
 
 
@@ -130,6 +132,8 @@ def _note(column: _Column, marker: str | None) -> str | None:
         return None
     if _DATE_NAME.search(column.name) and all(map(_SERIAL_DATE.fullmatch, column.sample)):
         return f"Column {name} may be a spreadsheet's dates: days since 1899-12-30."
+    if column.fitting and all(map(_GROUPED_CODE.fullmatch, column.sample)):
+        return f"In column {name}, values such as {column.sample[0]!r} were read as numbers. Codes need text_columns=."
     if marker:
         return f"In column {name}, markers such as {marker!r} were read as NULL."
     if not column.fitting and (example := _stumbling_block(column.sample, column.misfit)):

@@ -15,6 +15,7 @@ from skillsets._tables.snapshots import Snapshot, take_snapshot
 from skillsets._tables.table_file import TableFile, Unreadable
 
 _CACHED_FILES = 256
+_LONGEST_TIMEOUT = 86_400
 
 
 @dataclass
@@ -45,8 +46,14 @@ class TablesEngine:
         folder: str | os.PathLike[str] | None = None,
     ) -> None:
         threads = min(os.cpu_count() or 1, 4) if threads is None else threads
-        if min(timeout, memory_mb, disk_mb, threads) <= 0:
-            raise DeclarationError("TablesEngine: timeout, memory_mb, disk_mb and threads must be above zero.")
+        if not (isinstance(timeout, int | float) and 0 < timeout <= _LONGEST_TIMEOUT):
+            raise DeclarationError(
+                f"TablesEngine: timeout must be above zero and at most {_LONGEST_TIMEOUT:,} seconds."
+            )
+        if not all(type(size) is int and size > 0 for size in (memory_mb, disk_mb, threads)):
+            raise DeclarationError("TablesEngine: memory_mb, disk_mb and threads must be whole numbers above zero.")
+        if not (folder is None or (isinstance(folder, str | os.PathLike) and os.path.isdir(folder))):
+            raise DeclarationError(f"TablesEngine: there is no folder {folder}. Make it first.")
         self._timeout = timeout
         self._settings = {
             "memory_limit": f"{memory_mb}MiB",
@@ -74,7 +81,7 @@ class TablesEngine:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def snapshot(self, file: TableFile) -> Snapshot:
+    def _snapshot(self, file: TableFile) -> Snapshot:
         """The file as it is now. It is read again, or refused again, only if it has changed."""
         with self._lock:
             entry = self._entries.setdefault(file, _Entry())
@@ -104,11 +111,11 @@ class TablesEngine:
             # DuckDB's message holds paths, and the cause may pass, as a full disk does.
             raise Unreadable("DuckDB could not load it. A row may be over 2 MB, or the disk full") from error
 
-    def new_folder(self) -> "tempfile.TemporaryDirectory[str]":
+    def _new_folder(self) -> "tempfile.TemporaryDirectory[str]":
         """Make a folder for one session."""
         return tempfile.TemporaryDirectory(dir=self._root, ignore_cleanup_errors=True)
 
-    def connect(self, folder: Path) -> duckdb.DuckDBPyConnection:
+    def _connect(self, folder: Path) -> duckdb.DuckDBPyConnection:
         """Open an empty database that can reach no file outside `folder`, and whose settings cannot be changed."""
         db = duckdb.connect(config={**self._settings, "temp_directory": str(folder / "spill")})
         db.execute("SET allowed_directories = ?", [[f"{folder}{os.sep}"]])

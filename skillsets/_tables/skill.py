@@ -43,8 +43,8 @@ class Tables(SkillSet):
 
     def __init__(self, files: Files | None = None, *, preview_rows: int = 20) -> None:
         """Offer files, by table name, and the session's data tables. Nothing is read until a tool needs it."""
-        if not 1 <= preview_rows <= _MAX_PREVIEW_ROWS:
-            raise DeclarationError(f"Tables: preview_rows must be from 1 to {_MAX_PREVIEW_ROWS}.")
+        if not (isinstance(preview_rows, int) and 1 <= preview_rows <= _MAX_PREVIEW_ROWS):
+            raise DeclarationError(f"Tables: preview_rows must be a whole number from 1 to {_MAX_PREVIEW_ROWS}.")
         self._files = named_files({} if files is None else files)
         self._preview_rows = preview_rows
 

@@ -1,7 +1,7 @@
 """What a user says about a file."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import Literal, TypeAlias
@@ -9,6 +9,7 @@ from typing import Literal, TypeAlias
 from skills_di.errors import DeclarationError
 from skillsets._tables.names import folded
 
+_LAST_ROW = 1_000_000
 _FORMATS = {".csv": "csv", ".txt": "csv", ".tsv": "tsv", ".tab": "tsv", ".parquet": "parquet", ".xlsx": "xlsx"}
 
 
@@ -62,16 +63,21 @@ class TableFile:
     def _problem(self) -> str | None:
         if self.format not in _FORMATS.values():
             return 'the format is not known. Pass format="csv", "tsv", "parquet" or "xlsx"'
+        for option in "sheet", "encoding", "delimiter":
+            if not isinstance(getattr(self, option), str | None):
+                return f"{option} must be text"
+        if not (isinstance(self.quoted, bool) and isinstance(self.day_first, bool | None)):
+            return "quoted and day_first must be True or False"
         if self.delimiter is not None and (len(self.delimiter) != 1 or self.delimiter in '"\r\n'):
             return "delimiter must be one character, other than a quotation mark or a line end"
         if self.decimal not in (None, ".", ","):
             return 'decimal must be "." or ","'
-        if isinstance(self.text_columns, str):
+        if isinstance(self.text_columns, str) or not isinstance(self.text_columns, Iterable):
             return "text_columns must be a list of names"
         for option, least in ("header_row", 0), ("first_data_row", 1), ("skip_footer", 0):
             value = getattr(self, option)
-            if value is not None and (not isinstance(value, int) or value < least):
-                return f"{option} must be a whole number, {least} or more"
+            if value is not None and not (isinstance(value, int) and least <= value <= _LAST_ROW):
+                return f"{option} must be a whole number from {least} to {_LAST_ROW:,}"
         try:
             "".encode(self.encoding or "utf-8")
         except LookupError:

@@ -35,9 +35,9 @@ class Workspace:
 
     def __init__(self, engine: TablesEngine) -> None:
         self._engine = engine
-        self._directory = engine.new_folder()
+        self._directory = engine._new_folder()
         self._folder = Path(self._directory.name)
-        self._db = engine.connect(self._folder)
+        self._db = engine._connect(self._folder)
         self._lock = threading.Lock()
         self._files: Mapping[str, TableFile] = {}
         self._data: DataTables
@@ -106,7 +106,7 @@ class Workspace:
         return {folded(name): name for name in (*self._data, *self._files)}
 
     def _open_file(self, name: str) -> list[str]:
-        snapshot = self._engine.snapshot(self._files[name])
+        snapshot = self._engine._snapshot(self._files[name])
         if self._loaded.get(folded(name)) is not snapshot:
             self._drop(folded(name))
             link = self._link(folded(name), snapshot)

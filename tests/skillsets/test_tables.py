@@ -5,13 +5,15 @@ import gc
 import json
 import subprocess
 import sys
+from functools import partial
 
 import duckdb
 import pytest
 
 from skills_di import DataTables, IgnoreDepends, Implicit, SkillsAgent, Toolbox, data_tables, scope, tool_method
+from skills_di.errors import DeclarationError
 from skills_di.testing import ScriptedModel, call
-from skillsets import Tables, TablesEngine, table_files, tables_engine
+from skillsets import TableFile, Tables, TablesEngine, table_files, tables_engine
 from tests.benchmarks import table_sort
 
 SALES = "id,region,amount\n007,north,10.5\n008,south,\n009,north,2\n010,south,30\n"
@@ -227,7 +229,7 @@ async def test_only_reading_the_tables_is_allowed(shared, sql):
 
 
 def test_the_database_itself_refuses_files_and_settings(sales, tmp_path):
-    with TablesEngine() as engine, engine.connect(tmp_path / "own") as db:
+    with TablesEngine() as engine, engine._connect(tmp_path / "own") as db:
         for sql in f"FROM '{sales}'", f"FROM '{tmp_path}/own/../sales.csv'", f"COPY (SELECT 1) TO '{sales}'":
             with pytest.raises(duckdb.PermissionException):
                 db.execute(sql)
@@ -310,5 +312,34 @@ def test_a_missing_extra_gives_the_install_command():
 
 
 @pytest.mark.slow
-def test_the_benchmark_checks_its_results_on_a_small_table():
-    assert table_sort.measure(rows=1000, rounds=1)["ratio"] > 0
+async def test_the_benchmark_checks_its_results_on_a_small_table():
+    target, *others = [figure async for figure in table_sort.measure(rows=1000, rounds=1)]
+    assert (target.measure, target.target) == ("Sorting 1,000 rows of Parquet", "1.2x")
+    assert [figure.met for figure in others] == [None, None]
+
+
+@pytest.mark.parametrize(
+    ("make", "option", "value"),
+    [
+        (Tables, "preview_rows", "5"),
+        (Tables, "preview_rows", 2.5),
+        (TablesEngine, "timeout", None),
+        (TablesEngine, "timeout", float("inf")),
+        (TablesEngine, "threads", 1.5),
+        (TablesEngine, "folder", "no/such/folder"),
+        (partial(TableFile, "a.csv"), "delimiter", 9),
+        (partial(TableFile, "a.csv"), "day_first", "yes"),
+        (partial(TableFile, "a.csv"), "text_columns", None),
+        (partial(TableFile, "a.csv"), "header_row", 10**30),
+        (partial(TableFile, "a.xlsx"), "sheet", 0),
+    ],
+)
+def test_an_option_that_cannot_work_is_refused_by_name(make, option, value):
+    with pytest.raises(DeclarationError, match=option):
+        make(**{option: value})
+
+
+async def test_codes_that_read_as_grouped_numbers_get_a_note(tmp_path):
+    (path := tmp_path / "t.csv").write_text("phone;host;total\n601 222 333;10.100.200.123;1 234 567\n")
+    notes = (await query(Toolbox(skills=[Tables({"t": path})]), "FROM t"))["notes"]
+    assert [note.split("'")[1] for note in notes if "text_columns" in note] == ["phone", "host"]
