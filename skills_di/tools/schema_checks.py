@@ -1,6 +1,7 @@
 """Checking a JSON Schema when it is declared, so that no call can fail for a fault of the schema."""
 
 from collections.abc import Iterator
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from skills_di._extras import needs_extra
@@ -32,13 +33,25 @@ def checked_schema(tool: str, schema: Schema) -> tuple["Validator", list[Schema]
         dialect.check_schema(schema)
         resolver = registry.resolver_with_root(walk.specification.create_resource(schema))
         walk.check(schema, resolver)
-        return dialect(schema, registry=registry), walk.in_place(schema, resolver)
+        # With `$schema` left in, a reference to the root would go back to the library's own keywords.
+        rules = {key: value for key, value in schema.items() if key != "$schema"}
+        validator = _extended(dialect)(rules, registry=registry)
+        return validator, walk.in_place(schema, resolver)
     except SchemaError as error:
         raise refuse(f"at {error.json_path}, {error.message[:300]}.") from None
     except _BadReference as error:
         raise refuse(str(error)) from None
     except RecursionError:
         raise refuse("it is nested too deeply.") from None
+
+
+@cache
+def _extended(dialect: Any) -> Any:
+    from jsonschema import validators
+
+    from skills_di.tools.schema_keywords import KEYWORDS
+
+    return validators.extend(dialect, KEYWORDS)  # type: ignore[no-untyped-call]
 
 
 class _BadReference(Exception):

@@ -269,3 +269,26 @@ async def test_the_example_pauses_and_then_ships(capsys):
         "The application answers `locate`.",
         "Scripted model: Shipping Ada's basket to Oslo.",
     ]
+
+
+@pytest.mark.parametrize(
+    ("rule", "good", "bad"),
+    [
+        ({"multipleOf": 0.01}, [19.99, 0.07, 3, int("9" * 400), "text"], [19.995, 1e-9]),
+        ({"pattern": "^[a-z]+$"}, ["abc", 5], ["abc\n", "a1"]),
+        ({"pattern": r"^\$[$\]]$"}, ["$$", "$]"], ["$$\n", "$"]),
+        (
+            {"uniqueItems": True},
+            [[1, True, "1", [1], {"a": 1}, [], {}, None], [{"a": [n]} for n in range(20_000)]],
+            [[1, 1.0], [{"a": 1, "b": [2]}, {"b": [2.0], "a": 1}]],
+        ),
+    ],
+    ids=["cents", "end of text", "literal dollars", "unique"],
+)
+async def test_values_are_judged_as_json_schema_defines_and_not_as_python_would(rule, good, bad):
+    dialect = "http://json-schema.org/draft-07/schema#"
+    tool = tool_of({"$schema": dialect, "properties": {"value": rule, "inner": {"$ref": "#"}}})
+    for value in good:
+        assert not (await run(tool, {"inner": {"value": value}})).is_error
+    for value in bad:
+        assert "inner.value: " in (await run(tool, {"inner": {"value": value}})).content
