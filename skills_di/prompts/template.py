@@ -10,7 +10,7 @@ from skills_di.errors import DeclarationError, TemplateError, ToolError
 from skills_di.injection.secrets import hide_within
 from skills_di.prompts.nearest import no_such
 from skills_di.tools.frames import Frame
-from skills_di.tools.nested_calls import by_name, call_for_value
+from skills_di.tools.nested_calls import NestedCalls, by_name
 from skills_di.tools.results import to_json_value
 from skills_di.tools.tool import Tool
 
@@ -119,7 +119,7 @@ def _caller(tool: Tool, frame: Frame) -> Callable[..., Awaitable[Any]]:
         for value in (*args, *kwargs.values()):
             if isinstance(value, Undefined):
                 str(value)  # Raises the error that names what is missing.
-        return await call_for_value(frame, tool, args, kwargs)
+        return await NestedCalls(frame).value_of(tool, args, kwargs)
 
     return call
 

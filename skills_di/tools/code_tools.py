@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from skills_di.errors import DeclarationError
+from skills_di.errors import DeclarationError, ToolError
 from skills_di.injection.casting import Caster
 from skills_di.injection.markers import IgnoreDepends
 from skills_di.injection.plans import Injector
@@ -13,9 +13,11 @@ from skills_di.limits import require_positive
 from skills_di.messages import ToolDefinition
 from skills_di.tools.blueprint import Blueprint
 from skills_di.tools.code_reading import Function, read_source
+from skills_di.tools.dispatch import UNKNOWN
 from skills_di.tools.docstrings import read_docstring
 from skills_di.tools.frames import running_frame
-from skills_di.tools.nested_calls import by_name, call_for_value
+from skills_di.tools.logs import report
+from skills_di.tools.nested_calls import NestedCalls, by_name
 from skills_di.tools.options import Access, Options, legal_name
 from skills_di.tools.results import to_json_value
 from skills_di.tools.sandbox import Sandbox
@@ -94,9 +96,17 @@ def _handler(
         assert frame is not None
         # By way of JSON, so that the code gets data and never a live object.
         values = {key: casters[key].check(to_json_value(value)) for key, value in loaded.items()}
-        return await sandbox.run(
-            arguments | values, lambda tool, args, kwargs: call_for_value(frame, tools[tool], args, kwargs)
-        )
+        calls = NestedCalls(frame)
+        try:
+            return await sandbox.run(arguments | values, lambda tool, *given: calls.value_of(tools[tool], *given))
+        except Exception as error:
+            if not calls.has_written:
+                raise
+            if not isinstance(error, ToolError):
+                report(f"tool `{name}` failed", error, frame.secrets)
+            # The warning comes first, where a long message cannot push it past the limit of a result.
+            reason = f" The error: {error}" if isinstance(error, ToolError) else ""
+            raise ToolError(f"The code failed after it had started a write. {UNKNOWN}{reason}") from error
 
     first = inspect.Parameter("_host_arguments", inspect.Parameter.POSITIONAL_ONLY)
     marked = (inspect.Parameter(key, first.KEYWORD_ONLY, default=IgnoreDepends(inject[key])) for key in casters)

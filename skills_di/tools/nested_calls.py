@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from skills_di.errors import DeclarationError, ToolError
-from skills_di.tools.dispatch import dispatch
+from skills_di.tools.calls import new_call_id
+from skills_di.tools.dispatch import NOBODY_TO_ASK, Dispatch, Request
 from skills_di.tools.frames import Frame
 from skills_di.tools.tool import Tool, as_tool
 
@@ -24,19 +25,36 @@ def by_name(given: Iterable[Tool | Callable[..., Any]], caller: str) -> dict[str
     return tools
 
 
-async def call_for_value(frame: Frame, tool: Tool, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-    """The result as text or JSON values, with secrets hidden. Raises `ToolError` with what a model would be told."""
+class NestedCalls:
+    """The calls that one run of a template or of code makes. Neither can pause, so nobody is asked for approval."""
+
+    def __init__(self, frame: Frame) -> None:
+        self._frame = frame
+        self.has_written = False
+        """True once a tool that may write has started, however it ended."""
+
+    async def value_of(self, tool: Tool, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        """The whole result as text or JSON values, with secrets hidden. Raises `ToolError` with a model's message."""
+        step = Dispatch(self._frame, tool, new_call_id())
+        result = await step.review(_named(tool, args, kwargs))
+        if isinstance(result, Request):
+            result = await step.refuse(ToolError(NOBODY_TO_ASK))
+        elif result is None:
+            self.has_written |= tool.writes
+            result = await step.run()
+        if result.is_error:
+            raise ToolError(f"`{tool.name}`: {result.content.removeprefix('Error: ')}") from result.exception
+        # It was cut. A model would read the notice, but a program would take the part for the whole.
+        if len(result.content) > (limit := self._frame.limits.result_chars):
+            raise ToolError(f"`{tool.name}` returned more than {limit:,} characters. Ask it for less.")
+        return result.content if isinstance(result.value, str | bytes) else json.loads(result.content)
+
+
+def _named(tool: Tool, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
     names = list(tool._blueprint.definition.parameters.get("properties", ()))
     if len(args) > len(names):
         raise ToolError(f"`{tool.name}` takes at most {len(names)} argument(s), but got {len(args)}.")
     arguments = dict(zip(names, args, strict=False))
     if twice := arguments.keys() & kwargs.keys():
         raise ToolError(f"`{tool.name}` got `{min(twice)}` twice, by position and by name.")
-    result = await dispatch(frame, tool, {**arguments, **kwargs})
-    if result.is_error:
-        raise ToolError(f"`{tool.name}`: {result.content.removeprefix('Error: ')}") from result.exception
-    if isinstance(result.value, str | bytes):
-        return result.content
-    if len(result.content) > frame.limits.result_chars:
-        raise ToolError(f"`{tool.name}` returned more than {frame.limits.result_chars:,} characters. Ask it for less.")
-    return json.loads(result.content)
+    return {**arguments, **kwargs}

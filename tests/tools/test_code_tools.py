@@ -364,3 +364,45 @@ async def test_the_example_totals_each_customers_own_orders(capsys):
         "Scripted model, to Ada: 42 EUR",
         "Scripted model, to Ben: 7 EUR",
     ]
+
+
+@pytest.mark.parametrize(
+    ("body", "unknown", "told", "logged"),
+    [
+        ("book(1)\nraise ValueError('internal detail')", True, "started a write", True),
+        ("book(1)\nraise ToolError('No room.')", True, "No room.", False),
+        ("book(1)\nreturn 'x' * 10**10", True, "memory limit", False),
+        ("book(0)", True, "`book`: the tool failed", True),
+        ("book('soon')", False, "Invalid arguments", False),
+        ("book(11)", False, "needs approval", False),
+        ("raise ValueError('internal detail')", False, "the tool failed", True),
+    ],
+)
+async def test_a_failure_after_a_write_began_has_an_unknown_outcome(body, unknown, told, logged, caplog):
+    @tool_method(approval=lambda day: day > 10)
+    def book(day: int) -> None:
+        if not day:
+            raise RuntimeError("internal detail")
+
+    content = (await run(code(body, tools=[book]))).content
+    assert ("outcome unknown" in content, "internal detail" in caplog.text) == (unknown, logged)
+    assert told in content
+    assert "internal detail" not in content
+
+
+async def test_a_timeout_during_a_write_has_an_unknown_outcome():
+    @tool_method
+    async def book() -> None:
+        await asyncio.Event().wait()
+
+    assert "outcome unknown" in (await run(code("book()", tools=[book], timeout=0.2))).content
+
+
+async def test_code_is_never_given_text_that_was_cut():
+    @view_action
+    def text(length: int) -> str:
+        return "x" * length
+
+    tool, limits = code("return len(text(length))", "length: int", tools=[text]), Limits(result_chars=200)
+    assert (await run(tool, {"length": 200}, limits=limits)).value == 200
+    assert "more than 200 characters" in (await run(tool, {"length": 201}, limits=limits)).content
