@@ -27,7 +27,7 @@ from skills_di.tools.tool import Tool
 from skills_di.tools.toolbox import Toolbox
 from skills_di.tools.typed_parameters import describe_problems
 
-__all__ = ["Change", "Manifest", "ManifestEntry"]
+__all__ = ["Change", "Manifest"]
 
 _FORMAT = 1
 _Severity = Literal["unsafe", "breaking", "compatible"]
@@ -50,7 +50,7 @@ class Change:
 
 @with_config(ConfigDict(extra="forbid"))
 @dataclass(frozen=True, kw_only=True)
-class ManifestEntry:
+class _Entry:
     """What a manifest records of one tool."""
 
     version: str
@@ -69,7 +69,7 @@ class ManifestEntry:
 class Manifest:
     """Each tool's entry, by name. The same tools give the same bytes, in any order, process or version of Python."""
 
-    tools: Mapping[str, ManifestEntry]
+    _entries: Mapping[str, _Entry]
 
     @classmethod
     def of(cls, toolbox: Toolbox) -> "Manifest":
@@ -87,14 +87,14 @@ class Manifest:
         if data["format"] != _FORMAT:
             raise DeclarationError(f"{path} is in format {data['format']}, not {_FORMAT}. Upgrade skills-di.")
         try:
-            return cls(TypeAdapter(dict[str, ManifestEntry]).validate_json(json.dumps(data.get("tools")), strict=True))
+            return cls(TypeAdapter(dict[str, _Entry]).validate_json(json.dumps(data.get("tools")), strict=True))
         except ValidationError as error:
             problem = describe_problems(error)[0]
             raise DeclarationError(f"{path} is damaged. In `tools`, {problem}. Restore it or write it anew.") from None
 
     def to_json(self) -> str:
         """The text of the file."""
-        tools = {name: asdict(entry) for name, entry in self.tools.items()}
+        tools = {name: asdict(entry) for name, entry in self._entries.items()}
         return json.dumps({"format": _FORMAT, "tools": tools}, indent=2, sort_keys=True) + "\n"
 
     def write(self, path: FilePath) -> None:
@@ -114,17 +114,17 @@ class Manifest:
         """What changed from this manifest to a newer one: unsafe changes first, then breaking, then compatible."""
         changes = [
             Change(name, severity, message)
-            for name in sorted({*self.tools, *new.tools})
-            for severity, message in _changes(self.tools.get(name), new.tools.get(name))
+            for name in sorted({*self._entries, *new._entries})
+            for severity, message in _changes(self._entries.get(name), new._entries.get(name))
         ]
         return sorted(changes, key=lambda change: _SEVERITIES.index(change.severity))
 
 
-def _entry(tool: Tool) -> ManifestEntry:
+def _entry(tool: Tool) -> _Entry:
     blueprint = tool._blueprint
     visible = {*blueprint.keywords, *blueprint.fillable}
     approval = blueprint.options.approval
-    return ManifestEntry(
+    return _Entry(
         version=tool.version,
         description=tool.description,
         parameters=canonical(tool.parameters),
@@ -149,7 +149,7 @@ def _hidden(tool: Tool, visible: set[str]) -> set[str]:
     return hidden
 
 
-def _changes(old: ManifestEntry | None, new: ManifestEntry | None) -> Iterator[tuple[_Severity, str]]:
+def _changes(old: _Entry | None, new: _Entry | None) -> Iterator[tuple[_Severity, str]]:
     if new is None:
         yield "breaking", "was removed"
     elif old is None:
@@ -159,7 +159,7 @@ def _changes(old: ManifestEntry | None, new: ManifestEntry | None) -> Iterator[t
         yield from found or [("compatible", "its version or the names in its code changed")]
 
 
-def _exposure(old: ManifestEntry, new: ManifestEntry) -> Iterator[tuple[_Severity, str]]:
+def _exposure(old: _Entry, new: _Entry) -> Iterator[tuple[_Severity, str]]:
     shown = [name for name in new.visible if name not in old.visible]
     strangers = ", ".join(f"`{name}`" for name in shown if name not in old.hidden)
     for name in old.hidden:
@@ -172,7 +172,7 @@ def _exposure(old: ManifestEntry, new: ManifestEntry) -> Iterator[tuple[_Severit
     yield from (("compatible", f"hidden `{name}` was added") for name in new.hidden if name not in old.hidden)
 
 
-def _permissions(old: ManifestEntry, new: ManifestEntry) -> Iterator[tuple[_Severity, str]]:
+def _permissions(old: _Entry, new: _Entry) -> Iterator[tuple[_Severity, str]]:
     if new.writes and not old.writes:
         yield "unsafe", "it only read, and may now write"
     elif old.writes and not new.writes:
@@ -182,7 +182,7 @@ def _permissions(old: ManifestEntry, new: ManifestEntry) -> Iterator[tuple[_Seve
         yield "unsafe" if weaker else "breaking", f"it {old.approval} needed approval, and now {new.approval} does"
 
 
-def _definition(old: ManifestEntry, new: ManifestEntry) -> Iterator[tuple[_Severity, str]]:
+def _definition(old: _Entry, new: _Entry) -> Iterator[tuple[_Severity, str]]:
     if reasons := breaks(old.parameters, new.parameters):
         yield from (("breaking", reason) for reason in reasons)
     elif spelling(old.parameters) != spelling(new.parameters):

@@ -20,7 +20,8 @@ def lock(target: Target, path: Path, *, set_up: bool) -> None:
     current = _current(target, set_up)
     current.write(path)
     _show(old.compare(current) if old else [], target.terminal.out)
-    target.terminal.note(f"Locked {len(current.tools)} tool{'' if len(current.tools) == 1 else 's'} in {path}.")
+    count = len(current._entries)
+    target.terminal.note(f"Locked {count} tool{'' if count == 1 else 's'} in {path}.")
 
 
 def diff(target: Target, path: Path, *, set_up: bool, strict: bool, as_json: bool) -> None:
