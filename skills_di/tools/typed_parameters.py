@@ -37,6 +37,9 @@ class UntitledSchema(GenerateJsonSchema):
     def field_title_should_be_set(self, schema: object) -> bool:
         return False
 
+    def encode_default(self, dft: Any) -> Any:
+        return super().encode_default(_in_order(dft))
+
     def emit_warning(self, kind: object, detail: str) -> None:
         """A default that JSON cannot hold is left out of the schema, and that is no fault."""
 
@@ -128,10 +131,14 @@ def _adapter(fields: Sequence[_Field]) -> TypeAdapter[Any]:
     return TypeAdapter(with_config(ConfigDict(allow_inf_nan=False))(define("Arguments", keys)))
 
 
+def _in_order(value: Any) -> Any:
+    """A set has no order of its own, and a tool's version must be the same in every process."""
+    return sorted(value, key=str) if isinstance(value, set | frozenset) else value
+
+
 def _default(value: Any) -> dict[str, Any]:
     try:
-        # A set has no order of its own, and a tool's version must be the same in every process.
-        return {"default": to_json_value(sorted(value, key=str) if isinstance(value, set | frozenset) else value)}
+        return {"default": to_json_value(_in_order(value))}
     except ValueError:
         return {}
 
