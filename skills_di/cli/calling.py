@@ -47,10 +47,9 @@ def call(target: Target, name: str, arguments: str, *, yes: bool, as_json: bool)
 
 def _checked(target: Target, name: str, arguments: str) -> dict[str, Any]:
     """The arguments. A mistake in the command is told apart from a failed call, and comes before any question."""
-    runtime = target.toolbox._runtime
+    tool = target.tool(name)
     try:
-        tool = runtime.catalog.find(name, runtime.read_only)
-        sent = read_arguments(arguments, runtime.limits)
+        sent = read_arguments(arguments, target.toolbox._runtime.limits)
     except ToolError as error:
         raise Failure(Exit.USAGE, str(error)) from None
     target.check_bound({tool.name: tool})

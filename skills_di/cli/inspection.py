@@ -8,8 +8,6 @@ from typing import Any
 from uuid import UUID
 
 from skills_di import Implicit, Tool
-from skills_di.cli.exits import Exit, Failure
-from skills_di.cli.importing import nearest
 from skills_di.cli.targets import Target
 from skills_di.cli.type_names import schema_type, type_name
 from skills_di.injection import hints
@@ -28,12 +26,15 @@ Json = dict[str, Any]
 def report(target: Target, only: Sequence[str]) -> Json:
     """Of the named tools, or of all if none is named."""
     offered = target.toolbox.tools
-    for name in only:
-        if name not in offered:
-            raise Failure(Exit.USAGE, f"there is no tool named `{name}`. {nearest(name, offered)}".rstrip())
+    only = [target.tool(name).name for name in only]
     reader, runtime = _Reader(target), target.toolbox._runtime
     # All are read: another tool's graph may show that an implicit here is part of a secret.
     tools = {name: reader.tool(tool) for name, tool in offered.items()}
+    templates = [part for part in target.agent._engine.prompts if not isinstance(part, str)] if target.agent else []
+    template_tools: list[Json] = []
+    for described in (reader.tool(tool) for template in templates for tool in template._tools.values()):
+        if described not in (*tools.values(), *template_tools):
+            template_tools.append(described)
     policy = None if runtime.policy is None else reader.hook(runtime.policy)
     found = {
         "format": FORMAT,
@@ -41,6 +42,7 @@ def report(target: Target, only: Sequence[str]) -> Json:
         "read_only": runtime.read_only,
         "instructions": target.toolbox.instructions,
         "tools": [tools[name] for name in only or tools],
+        "template_tools": [] if only else template_tools,
         "policy": policy,
         "implicits": reader.implicits(),
     }

@@ -16,7 +16,7 @@ _STYLES = {"unsafe": "bold red", "breaking": "yellow", "compatible": "green"}
 
 def lock(target: Target, path: Path, *, set_up: bool) -> None:
     """A file that is not a manifest is never replaced."""
-    old = _read(path, " It was left as it is; delete it to lock again.") if path.exists() else None
+    old = _read(path, " It was left as it is: move it, or choose another --file.") if path.exists() else None
     current = _current(target, set_up)
     current.write(path)
     _show(old.compare(current) if old else [], target.terminal.out)

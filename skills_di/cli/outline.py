@@ -17,6 +17,9 @@ def draw(report: Json, screen: Screen) -> None:
         screen.say()
     if not report["tools"]:
         screen.say("No tools are on offer.")
+    for tool in report["template_tools"]:
+        _tool(tool, screen, "for templates only")
+        screen.say()
     if report["policy"]:
         screen.say(("policy", "bold"), f" {report['policy']['name']}")
         _section("hidden", report["policy"]["inputs"], {}, screen)
@@ -24,8 +27,8 @@ def draw(report: Json, screen: Screen) -> None:
     _implicits(report["implicits"], screen)
 
 
-def _tool(tool: Json, screen: Screen) -> None:
-    traits = ["writes" if tool["writes"] else "reads"]
+def _tool(tool: Json, screen: Screen, *notes: str) -> None:
+    traits = ["writes" if tool["writes"] else "reads", *notes]
     if approval := tool["approval"]:
         traits.append("needs approval" if approval is True else f"needs approval if {approval['name']}")
     if not tool["has_handler"]:
@@ -95,12 +98,7 @@ def _state(implicit: Json) -> Parts:
     if state == "unbound":
         option = option_for(name, secret=implicit["secret"])
         return [("unbound", "red"), (f"  (give it with {option})", "dim")]
-    value = (
-        shortened(literal(implicit["value"]), 60)
-        if "value" in implicit
-        else "[hidden]"
-        if implicit["secret"]
-        else "..."
-    )
+    withheld = "[hidden]" if implicit["secret"] else "..."
+    value = shortened(literal(implicit["value"]), 60) if "value" in implicit else withheld
     source = {"default": "default", "bound": "bound by {by}", "loaded": "overridden by {by}"}[state]
     return [value, (f"  ({source.format_map(implicit)})", "dim")]

@@ -6,7 +6,7 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
-from skills_di import SkillsAgent, SkillSet, Tool, Toolbox
+from skills_di import SkillsAgent, SkillSet, Tool, Toolbox, ToolError
 from skills_di.cli.exits import Exit, Failure
 from skills_di.cli.importing import find
 from skills_di.cli.reporting import failing
@@ -37,6 +37,17 @@ class Target:
             entry.override for key, entry in caller.entries.items() if isinstance(key, Variable) and key.identity
         )
         return session.over(agent.over(caller))
+
+    def tool(self, name: str) -> Tool:
+        """The tool on offer with this name, on the wire or as declared."""
+        runtime = self.toolbox._runtime
+        try:
+            tool = runtime.catalog.find(name, runtime.read_only)
+        except ToolError as error:
+            raise Failure(Exit.USAGE, str(error)) from None
+        if tool.name not in self.toolbox.tools:
+            raise Failure(Exit.USAGE, f"`{tool.name}` may write, and {self.reference} is read-only.")
+        return tool
 
     def check_bound(self, tools: Mapping[str, Tool] | None = None) -> None:
         """Raise `UnboundError` now for what these tools, or all, would lack when called."""

@@ -121,3 +121,37 @@ box = Toolbox(skills=[Shop], scopes={region: replaced})
     ran = cli("inspect", "cycle.py:box")
     assert ran.code == 3
     assert "cycle" in ran.err
+
+
+def test_it_shows_what_a_templates_own_tools_need(cli, folder):
+    (folder / "styled.py").write_text("""
+from skills_di import IgnoreDepends, Implicit, SkillsAgent, view_action
+from skills_di.prompts import Template
+
+brand = Implicit[str]("brand")
+
+@view_action
+def tone(name: str = IgnoreDepends(brand)) -> str: ...
+
+agent = SkillsAgent(prompt=Template("{{ tone() }}", tools=[tone]))
+both = SkillsAgent(prompt=Template("{{ tone() }}", tools=[tone]), tools=[tone])
+""")
+    out = cli("inspect", "styled.py:agent").out
+    assert "tone (reads, for templates only)" in out
+    assert "--set brand=VALUE" in out
+    assert "templates only" not in cli("inspect", "styled.py:both").out
+    report = json.loads(cli("inspect", "styled.py:agent", "--json").out)
+    assert (report["tools"], report["template_tools"][0]["unbound"]) == ([], ["brand"])
+
+
+def test_a_tool_is_found_by_its_declared_name_unless_read_only_mode_withholds_it(cli, folder):
+    (folder / "sums.py").write_text("""
+from skills_di import Tool, Toolbox
+
+total = Tool.from_schema({"name": "math.sum"}, lambda arguments: 0)
+closed = Toolbox(tools=[total], read_only=True)
+""")
+    assert cli("inspect", "sums.py:total", "math.sum").out.startswith("math_sum_")
+    for command in ("inspect", "call"):
+        ran = cli(command, "sums.py:closed", "math.sum")
+        assert (ran.code, "sums.py:closed is read-only" in ran.err) == (2, True)
