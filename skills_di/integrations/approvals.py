@@ -4,57 +4,67 @@ import hashlib
 import json
 import time
 from collections import OrderedDict
-from collections.abc import Mapping
-from typing import Any, NamedTuple, NoReturn
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any, NamedTuple, TypeVar
 
 from skills_di.errors import ToolError
 from skills_di.integrations.hosting import identity_of
-from skills_di.messages import ToolCall
 from skills_di.tools.arguments import read_arguments
 from skills_di.tools.calls import new_call_id
-from skills_di.tools.dispatch import Dispatch, Request
+from skills_di.tools.dispatch import NOBODY_TO_ASK, Dispatch, Request
 from skills_di.tools.frames import Frame
 from skills_di.tools.identity import owner_text
-from skills_di.tools.policy import Decision, denial
+from skills_di.tools.policy import denial
 from skills_di.tools.results import ToolResult
+from skills_di.tools.runtime import Conversation
 from skills_di.tools.toolbox import Toolbox
 
+T = TypeVar("T")
 Arguments = Mapping[str, Any] | str | None
 DECLINED = "The user did not approve it."
 STALE = "The approval was already used, has expired, or is for another call. Call again to ask afresh."
 
 
-class _Unanswered(BaseException):
-    """Leaves `Toolbox.call` from its approver. An `Exception` would be logged as a refusal, which this is not."""
-
-    def __init__(self, call: ToolCall) -> None:
-        self.call = call
-
-
-def _leave(call: ToolCall) -> NoReturn:
-    raise _Unanswered(call)
-
-
-async def call_or_ask(view: Toolbox, name: str, arguments: Arguments) -> ToolResult | ToolCall:
+async def call_or_ask(view: Toolbox, name: str, arguments: Arguments) -> ToolResult | Request:
     """The call's result or, if it needs an approval that the toolbox's own approver cannot give, what to ask about."""
-    try:
-        return await view.call(name, arguments, approver=view._approver or _leave)
-    except _Unanswered as unanswered:
-        return unanswered.call
+    if view._approver is not None:
+        return await view.call(name, arguments)
+
+    async def attempt(frame: Frame) -> ToolResult | Request:
+        step = Dispatch(frame, name, new_call_id())
+        outcome = await step.review(arguments)
+        return outcome if isinstance(outcome, Request) and not outcome.call.needs_result else await _end(step, outcome)
+
+    return await _in_frame(view, attempt)
 
 
-async def would_ask(view: Toolbox, name: str, arguments: Arguments) -> ToolCall | None:
+async def would_ask(view: Toolbox, name: str, arguments: Arguments) -> Request | None:
     """What `call_or_ask` would ask about, for a host that must know beforehand. It runs no tool and logs nothing."""
-    if view._conversation is None:
-        async with view.scoped() as own:
-            return await would_ask(own, name, arguments)
-    frame = Frame(view._conversation, await identity_of(view), view._overrides)
-    await view._runtime.catalog.set_up(view._runtime.owner)
+    outcome = await _in_frame(view, lambda frame: Dispatch(frame, name, new_call_id(), trial=True).review(arguments))
+    return outcome if isinstance(outcome, Request) and not outcome.call.needs_result else None
+
+
+async def _in_frame(view: Toolbox, action: Callable[[Frame], Awaitable[T]]) -> T | ToolResult:
+    """What `Toolbox.call` does around a dispatch, for one whose review and run are in different requests."""
+    runtime, identity, conversation = view._runtime, await identity_of(view), view._conversation
+    if conversation is None:
+        conversation = Conversation(runtime)
+        conversation.party = identity
+    conversation.claim(identity)
+    frame = Frame(conversation, identity, view._overrides)
+    await runtime.catalog.set_up(runtime.owner)
     try:
-        outcome = await Dispatch(frame, name, new_call_id(), trial=True).review(arguments)
+        outcome = await action(frame)
     finally:
         frame.open = False
-    return outcome.call if isinstance(outcome, Request) and not outcome.call.needs_result else None
+        failure = await view._end_call(frame)
+    return failure or outcome
+
+
+async def _end(step: Dispatch, reviewed: ToolResult | Request | None) -> ToolResult:
+    if isinstance(reviewed, Request):
+        return await step.refuse(ToolError(NOBODY_TO_ASK))
+    return reviewed or await step.run()
 
 
 def refusal(reason: str) -> ToolResult:
@@ -68,24 +78,23 @@ class Question(NamedTuple):
     reason: str
     sent: str
     """A digest of the arguments that the model sent."""
-    proposed: str
-    """A digest of the call that they made."""
+    version: str
     filled: dict[str, Any]
-    """The values that `Depends` loaders gave, which must not be loaded again."""
+    """The frozen arguments that are not as sent: what loaders and default factories gave, and must not give again."""
     expires: float
 
     def completed(self, view: Toolbox, arguments: Arguments) -> dict[str, Any]:
-        """The model's arguments, with those that loaders filled."""
-        sent = read_arguments(arguments, view._runtime.limits)
-        return sent | {name: value for name, value in self.filled.items() if sent.get(name) is None}
+        """The arguments as they were frozen, given those that the model sent."""
+        return read_arguments(arguments, view._runtime.limits) | self.filled
 
     async def run_approved(self, view: Toolbox, name: str, arguments: Arguments) -> ToolResult:
         """Run the call as it was proposed, or refuse it."""
 
-        def approver(call: ToolCall) -> Decision:
-            return Decision.allow() if _proposed(call) == self.proposed else Decision.deny(STALE)
+        async def run(frame: Frame) -> ToolResult:
+            step = Dispatch(frame, name, self.call_id)
+            return await _end(step, await step.review(self.completed(view, arguments), approved=self.version))
 
-        return await view.call(name, self.completed(view, arguments), approver=approver, call_id=self.call_id)
+        return await _in_frame(view, run)
 
 
 class OpenQuestions:
@@ -99,11 +108,11 @@ class OpenQuestions:
         self._most = most
         self._open: OrderedDict[tuple[str, ...], Question] = OrderedDict()
 
-    async def put(self, view: Toolbox, ticket: str, name: str, arguments: Arguments, call: ToolCall) -> Question:
-        fillable = view.tools[call.tool]._blueprint.fillable
-        filled = {name: value for name, value in call.arguments.items() if name in fillable}
+    async def put(self, view: Toolbox, ticket: str, name: str, arguments: Arguments, request: Request) -> Question:
+        call, sent = request.call, read_arguments(arguments, view._runtime.limits)
+        filled = {key: value for key, value in request.frozen.items() if key not in sent or sent[key] != value}
         expires = time.monotonic() + self._seconds
-        question = Question(call.id, call.reason, _sent(view, arguments), _proposed(call), filled, expires)
+        question = Question(call.id, call.reason, _digest(sent), call.version, filled, expires)
         self._open[await _key(view, ticket, name)] = question
         if len(self._open) > self._most:
             self._open.popitem(last=False)
@@ -134,9 +143,5 @@ def _sent(view: Toolbox, arguments: Arguments) -> str:
         return ""
 
 
-def _proposed(call: ToolCall) -> str:
-    return _digest(call.tool, call.version, call.arguments)
-
-
-def _digest(*parts: Any) -> str:
-    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=repr).encode()).hexdigest()
+def _digest(arguments: Mapping[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(arguments, sort_keys=True, default=repr).encode()).hexdigest()

@@ -1,12 +1,12 @@
 """What every host needs: a toolbox under the scopes of one request."""
 
+import copy
 import inspect
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from collections.abc import Awaitable, Callable
 from typing import TypeAlias, TypeVar
 
 from skills_di.errors import DeclarationError, UnboundError
-from skills_di.injection.scopes import Scopes
+from skills_di.injection.scopes import Scopes, read_scopes
 from skills_di.tools.identity import Identity
 from skills_di.tools.toolbox import Toolbox
 
@@ -39,19 +39,12 @@ async def identity_of(toolbox: Toolbox) -> Identity:
     return await toolbox._runtime.claims(toolbox._overrides).settle()
 
 
-@asynccontextmanager
-async def view_for(toolbox: Toolbox, hook: ScopesHook[Context] | None, context: Context) -> AsyncIterator[Toolbox]:
-    """A view under the hook's scopes, closed on the way out. With no hook, the toolbox itself, left open."""
+async def view_for(toolbox: Toolbox, hook: ScopesHook[Context] | None, context: Context) -> Toolbox:
+    """The toolbox under the hook's scopes, where each call is a conversation of its own. Never close it."""
     if hook is None:
-        yield toolbox
-        return
+        return toolbox
     if (scopes := await ask_hook(hook, context)) is None:
         raise UnboundError("the scopes= function returned None, so no tool ran. Return a list, as in [user.bind(42)].")
-    view = toolbox.scoped(scopes)
-    try:
-        assert view._conversation is not None
-        # The view lasts for one call, and the tenant's next call must still wait for a write that timed out in it.
-        view._conversation.party = await identity_of(view)
-        yield view
-    finally:
-        await view.close()
+    view = copy.copy(toolbox)
+    view._overrides, view._conversation = (*toolbox._overrides, *read_scopes(scopes)), None
+    return view

@@ -35,12 +35,15 @@ def as_tools(
     checked_hook(scopes, "scopes")
     questions = OpenQuestions()
 
-    async def call(name: str, arguments: Arguments, ticket: str) -> str:
-        async with view_for(toolbox, scopes, get_runtime() or Runtime()) as view:
-            if pause:
-                result = await _call_or_interrupt(view, name, arguments, ticket, questions)
-            else:
-                result = await view.call(name, arguments)
+    async def call(name: str, arguments: Arguments, call_id: str) -> str:
+        runtime = get_runtime() or Runtime()
+        view = await view_for(toolbox, scopes, runtime)
+        if pause:
+            # Some models give every conversation the same ids.
+            ticket = f"{runtime.execution_info and runtime.execution_info.thread_id} {call_id}"
+            result = await _call_or_interrupt(view, name, arguments, ticket, questions)
+        else:
+            result = await view.call(name, arguments)
         if result.is_error:
             raise ToolException(result.content)
         return result.content
@@ -61,11 +64,11 @@ class _Tool(BaseTool):
         # As keywords, arguments named `config`, `run_manager` or `self` would clash with LangChain's own.
         return (tool_input, tool_call_id or ""), {}
 
-    async def _arun(self, arguments: Any, ticket: str) -> str:
-        return await self._call(arguments, ticket)
+    async def _arun(self, arguments: Any, call_id: str) -> str:
+        return await self._call(arguments, call_id)
 
-    def _run(self, arguments: Any, ticket: str) -> str:
-        return run_sync(self._call(arguments, ticket))
+    def _run(self, arguments: Any, call_id: str) -> str:
+        return run_sync(self._call(arguments, call_id))
 
 
 async def _call_or_interrupt(

@@ -39,16 +39,16 @@ def _export(
 ) -> FunctionTool:
     async def needs_approval(context: RunContextWrapper[Any], arguments: dict[str, Any], call_id: str) -> bool:
         assert questions is not None
-        async with view_for(toolbox, scopes, context) as view:
-            if call := await would_ask(view, tool.name, arguments):
-                await questions.put(view, call_id, tool.name, arguments, call)
-            return call is not None
+        view = await view_for(toolbox, scopes, context)
+        if request := await would_ask(view, tool.name, arguments):
+            await questions.put(view, call_id, tool.name, arguments, request)
+        return request is not None
 
     async def invoke(context: ToolContext[Any], arguments: str) -> str:
-        async with view_for(toolbox, scopes, context) as view:
-            if questions is not None and context.is_tool_approved(context.tool_name, context.tool_call_id):
-                return (await _run_approved(view, tool.name, arguments, context, questions)).content
-            return (await view.call(tool.name, arguments)).content
+        view = await view_for(toolbox, scopes, context)
+        if questions is not None and context.is_tool_approved(context.tool_name, context.tool_call_id):
+            return (await _run_approved(view, tool.name, arguments, context, questions)).content
+        return (await view.call(tool.name, arguments)).content
 
     may_ask = questions is not None and bool(tool._blueprint.options.approval or toolbox._runtime.policy)
     return FunctionTool(

@@ -63,10 +63,8 @@ class _Toolset(AbstractToolset[Deps]):
     async def call_tool(
         self, name: str, tool_args: dict[str, Any], ctx: RunContext[Deps], tool: ToolsetTool[Deps]
     ) -> str:
-        async with view_for(self._toolbox, self._scopes, ctx) as view:
-            result = await (
-                self._call_or_defer(view, name, tool_args, ctx) if self._pause else view.call(name, tool_args)
-            )
+        view = await view_for(self._toolbox, self._scopes, ctx)
+        result = await (self._call_or_defer(view, name, tool_args, ctx) if self._pause else view.call(name, tool_args))
         if result.is_error:
             # Not ModelRetry, which would urge the model to repeat a denied write, and end the run at the second error.
             raise ToolFailed(result.content)
@@ -75,14 +73,14 @@ class _Toolset(AbstractToolset[Deps]):
     async def _call_or_defer(
         self, view: Toolbox, name: str, arguments: dict[str, Any], ctx: RunContext[Deps]
     ) -> ToolResult:
-        ticket = ctx.tool_call_id or ""
+        ticket = f"{ctx.conversation_id} {ctx.tool_call_id}"  # Some models give every conversation the same ids.
         if ctx.tool_call_approved and (question := await self._questions.take(view, ticket, name, arguments)):
             return await question.run_approved(view, name, arguments)
         outcome = await call_or_ask(view, name, arguments)
         if isinstance(outcome, ToolResult):
             return outcome
         await self._questions.put(view, ticket, name, arguments, outcome)
-        raise ApprovalRequired({"arguments": outcome.arguments, "reason": outcome.reason})
+        raise ApprovalRequired({"arguments": outcome.call.arguments, "reason": outcome.call.reason})
 
 
 def _describe(tool: Tool) -> ToolDefinition:

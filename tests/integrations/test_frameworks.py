@@ -1,8 +1,10 @@
 """What is particular to each framework: its schemas, errors, records and way of approving."""
 
+import copy
 import json
 import subprocess
 import sys
+from itertools import repeat
 from uuid import uuid4
 
 import pytest
@@ -188,6 +190,24 @@ async def test_pydantic_ai_shows_what_loaders_filled_and_runs_just_that(toolbox,
     (shown,) = run.paused.output.metadata.values()
     await run.resume(True)
     assert clinic.notes() == {1: f"Monday, slot {shown['arguments']['slot']}"}
+
+
+@pytest.mark.parametrize("framework", [PydanticAI, LangChain])
+async def test_conversations_in_which_the_model_used_one_call_id_keep_their_own_approvals(
+    framework, toolbox, clinic, client, monkeypatch
+):
+    monkeypatch.setattr("tests.support.fake_openai._serial", repeat(0))
+    first = framework(toolbox, client)
+    second = copy.copy(first)
+    second.config = {"configurable": {"thread_id": "second"}}
+    await first.start(BOOK)
+    await second.start(BOOK)
+    notes = []
+    for run in (first, second):
+        await run.resume(True)
+        notes.append(clinic.notes()[1])
+    slots = [int(note.split()[-1]) for note in notes]
+    assert slots[1] == slots[0] + 1
 
 
 async def test_pydantic_ai_asks_again_about_edited_arguments(toolbox, clinic, client):

@@ -46,7 +46,7 @@ class Elicitor:
             return outcome
         ticket = secrets.token_urlsafe()
         await self._questions.put(view, ticket, params.name, params.arguments, outcome)
-        form = types.ElicitRequestFormParams(message=_message(outcome), requested_schema=FORM)
+        form = types.ElicitRequestFormParams(message=_message(outcome.call), requested_schema=FORM)
         return types.InputRequiredResult(input_requests={KEY: types.ElicitRequest(params=form)}, request_state=ticket)
 
     async def _answered(self, view: Toolbox, params: types.CallToolRequestParams, ticket: str) -> ToolResult:

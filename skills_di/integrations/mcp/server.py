@@ -17,7 +17,7 @@ from skills_di.tools.toolbox import Toolbox
 
 
 def build_server(toolbox: Toolbox, name: str, scopes: ScopesHook[ServerRequestContext] | None = None) -> Server[Any]:
-    """The caller opens and closes the toolbox. With `scopes`, each call runs in a view of its own."""
+    """The caller opens and closes the toolbox. With `scopes`, each call is a conversation of its own."""
     elicitor = Elicitor()
 
     async def list_tools(context: ServerRequestContext, params: object) -> types.ListToolsResult:
@@ -26,8 +26,7 @@ def build_server(toolbox: Toolbox, name: str, scopes: ScopesHook[ServerRequestCo
     async def call_tool(
         context: ServerRequestContext, params: types.CallToolRequestParams
     ) -> types.CallToolResult | types.InputRequiredResult:
-        async with view_for(toolbox, scopes, context) as view:
-            outcome = await elicitor.call(view, context, params)
+        outcome = await elicitor.call(await view_for(toolbox, scopes, context), context, params)
         if not isinstance(outcome, ToolResult):
             return outcome
         tool = toolbox.tools.get(params.name)
