@@ -1,4 +1,4 @@
-"""A stdio server that prints in every way that it can."""
+"""A stdio server that prints in every way that it can, and whose children read their input."""
 
 import asyncio
 import os
@@ -15,7 +15,7 @@ def shout(when):
     print(f"print in {when}")
     sys.__stdout__.write(f"buffered in {when}\n")
     os.write(1, f"descriptor in {when}\n".encode())
-    subprocess.run([sys.executable, "-S", "-c", f"print('child in {when}')"], check=True)
+    subprocess.run([sys.executable, "-S", "-c", f"open(0).read(); print('child in {when}')"], check=True)
 
 
 class Noisy(SkillSet):

@@ -1,5 +1,6 @@
 import asyncio
 import json
+import os
 import signal
 import socket
 import subprocess
@@ -307,8 +308,9 @@ async def test_stdio_is_one_conversation_with_approval(mode):
 
     server = StdioServerParameters(command=sys.executable, args=["-m", "tests.integrations.noisy_server"], cwd=ROOT)
     async with Client(server, mode=mode, elicitation_callback=answering("accept", {"approve": True})) as client:
-        assert text_of(await client.call_tool("choose", {"name": "bees"})) == "Chosen."
-        assert text_of(await client.call_tool("chosen")) == "bees"
+        name = "\N{HONEYBEE}" * 50_000  # Several reads, which end in the middle of a character.
+        assert text_of(await client.call_tool("choose", {"name": name})) == "Chosen."
+        assert text_of(await client.call_tool("chosen")) == name
 
 
 def test_nothing_that_is_printed_reaches_the_stdio_wire():
@@ -331,6 +333,47 @@ def test_nothing_that_is_printed_reaches_the_stdio_wire():
     assert {f"{way} in {time}" for way in ways for time in times} <= set(noise.splitlines())
 
 
+def test_ctrl_c_stops_a_stdio_server_whose_input_is_still_open():
+    code = (
+        "import runpy, signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+        "runpy.run_module('tests.integrations.noisy_server', run_name='__main__')"
+    )
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    with subprocess.Popen([sys.executable, "-c", code], cwd=ROOT, text=True, **pipes) as server:
+        print(json.dumps(initialize()), file=server.stdin, flush=True)
+        assert json.loads(server.stdout.readline())["id"] == 1
+        server.send_signal(signal.SIGINT)
+        assert server.wait(60) == -signal.SIGINT
+        assert "print in teardown" in server.stderr.read()
+
+
+@pytest.mark.parametrize("name", ["empty", os.devnull])
+def test_a_stdio_server_whose_input_is_a_file_ends_with_it(tmp_path, name):
+    (tmp_path / "empty").touch()
+    with (tmp_path / name).open() as source:
+        command = [sys.executable, "-m", "tests.integrations.noisy_server"]
+        ran = subprocess.run(command, cwd=ROOT, stdin=source, capture_output=True, timeout=60)
+    assert (ran.returncode, ran.stdout) == (0, b"")
+
+
+async def test_cancelling_serve_http_closes_its_connections():
+    from skills_di.integrations.mcp import serve_http
+
+    port = services.free_port()
+    serving = asyncio.create_task(serve_http(Toolbox(), port=port))
+    while not (serving.done() or services.listening(port)):
+        await asyncio.sleep(0.01)
+    reader, writer = await asyncio.open_connection("127.0.0.1", port)
+    writer.write(b"HEAD / HTTP/1.1\r\nHost: localhost\r\n\r\n")
+    await reader.readuntil(b"\r\n\r\n")
+    serving.cancel()
+    await asyncio.wait([serving])
+
+    assert serving.cancelled()
+    assert reader.at_eof()
+    writer.close()
+
+
 async def test_serve_http_listens_on_loopback_and_tears_down_when_terminated(tmp_path):
     port, log = services.free_port(), tmp_path / "log"
     code = (
@@ -338,7 +381,8 @@ async def test_serve_http_listens_on_loopback_and_tears_down_when_terminated(tmp
         "from tests.integrations.noisy_server import Noisy\n"
         f"asyncio.run(serve_http(Toolbox(skills=[Noisy]), port={port}))"
     )
-    with log.open("w") as out, subprocess.Popen([sys.executable, "-c", code], cwd=ROOT, stdout=out) as server:
+    command = [sys.executable, "-c", code]
+    with log.open("w") as out, subprocess.Popen(command, cwd=ROOT, stdin=subprocess.DEVNULL, stdout=out) as server:
         try:
             while server.poll() is None and not services.listening(port):
                 await asyncio.sleep(0.1)

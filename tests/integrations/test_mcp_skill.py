@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from pydantic import SecretStr
 
-from skills_di import Implicit, SkillsAgent, Toolbox
+from skills_di import Implicit, SkillsAgent, Toolbox, tool_method
 from skills_di.errors import DeclarationError, UnboundError, UsageError
 from skills_di.models import OpenAIChat
 from tests.integrations.clinic import TENANTS, patient
@@ -217,6 +217,26 @@ async def test_a_call_that_times_out_has_an_unknown_outcome_and_the_connection_l
         while "timed out" in (result := await toolbox.call("pid")).content:
             pass  # On a busy machine, any call may.
         assert not result.is_error
+
+
+async def test_a_write_whose_answer_a_gateway_lost_has_an_unknown_outcome():
+    from starlette.responses import Response
+
+    from skills_di.integrations.mcp import MCPApp
+
+    runs, losing = [], False
+    app = MCPApp(Toolbox(tools=[tool_method(name="charge")(lambda: runs.append(1))]))
+
+    async def gateway(scope, receive, send):
+        if not losing or scope["type"] != "http":
+            return await app(scope, receive, send)
+        await app(scope, receive, lambda message: asyncio.sleep(0))
+        return await Response(status_code=504)(scope, receive, send)
+
+    async with listening(gateway) as url, Toolbox(skills=[skill(url)]) as toolbox:
+        losing = True
+        assert "outcome unknown" in (await toolbox.call("charge")).content
+    assert runs == [1]
 
 
 async def test_each_toolbox_starts_its_own_process_and_stops_it():

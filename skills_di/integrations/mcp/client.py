@@ -186,7 +186,9 @@ async def _call(client: Client, name: str, writes: bool, arguments: dict[str, An
         gone = "The MCP server that has this tool has stopped or cannot be reached."
         raise ToolError(f"{gone} {UNKNOWN}" if writes else gone) from error
     except MCPError as error:
-        raise ToolError(f"The MCP server answered with an error: {error.message}") from error
+        failed = f"The MCP server answered with an error: {error.message}"
+        # This is also how the SDK reports a gateway's 502 or 504, behind which the server may have done the work.
+        raise ToolError(f"{failed}\n{UNKNOWN}" if writes and error.code == types.INTERNAL_ERROR else failed) from error
     text = "\n".join(map(_as_text, result.content))
     if result.is_error:
         raise ToolError(text.removeprefix("Error: ") or "The MCP server reported a failure.")

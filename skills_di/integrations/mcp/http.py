@@ -1,5 +1,6 @@
 """Serving MCP over streamable HTTP."""
 
+import asyncio
 import socket
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
@@ -20,6 +21,7 @@ from starlette.types import Receive, Scope, Send
 from skills_di.errors import DeclarationError, ScopeMismatch, UsageError
 from skills_di.injection.implicit import Implicit
 from skills_di.injection.scopes import Scopes, read_scopes
+from skills_di.injection.threads import finish
 from skills_di.integrations.hosting import ScopesHook, ask_hook, checked_hook, checked_toolbox, identity_of
 from skills_di.integrations.mcp.server import build_server
 from skills_di.tools.identity import owner_text
@@ -127,7 +129,7 @@ async def serve_http(
     allowed_hosts: Sequence[str] = (),
     allowed_origins: Sequence[str] = (),
 ) -> None:
-    """Open the toolbox and serve it at `http://host:port/mcp` until the process is interrupted. See `MCPApp`.
+    """Open the toolbox and serve it at `http://host:port/mcp` until interrupted or cancelled. See `MCPApp`.
 
     Clients that reach it by a name other than loopback's need that name in `allowed_hosts`. Raises `UsageError` if the
     address cannot be listened on.
@@ -143,7 +145,17 @@ async def serve_http(
     with listener:
         # Opened here too, so that a failed set-up is the caller's exception and not a line in uvicorn's log.
         async with toolbox:
-            await uvicorn.Server(config).serve([listener])
+            await _serve(uvicorn.Server(config), listener)
+
+
+async def _serve(server: uvicorn.Server, listener: socket.socket) -> None:
+    # If uvicorn itself is cancelled, it leaves its connections and the app's lifespan running.
+    serving = asyncio.create_task(server.serve([listener]))
+    try:
+        await asyncio.shield(serving)
+    finally:
+        server.should_exit = True
+        await finish(serving)
 
 
 def _scopes_of(context: ServerRequestContext) -> Scopes:
