@@ -5,15 +5,13 @@ import ipaddress
 import os
 import signal
 import sys
-import threading
-from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from skills_di.cli.exits import Exit, Failure
 from skills_di.cli.targets import Target
 from skills_di.cli.terminal import Terminal
-from skills_di.errors import SkillsError
 
 
 def stdio(target: Target, name: str) -> None:
@@ -32,8 +30,7 @@ def stdio(target: Target, name: str) -> None:
         target.check_bound()
         if sys.stdin.isatty():
             target.terminal.note("Serving MCP on stdin and stdout, for a client that starts this. Ctrl-C stops it.")
-        with _signals_end_input():
-            runner.run(serve())
+        runner.run(_until_terminated(serve()))
 
 
 def http(
@@ -72,7 +69,7 @@ def http(
 
 def worker(targets: Mapping[str, Target], terminal: Terminal, **options: Any) -> None:
     """`options` that are None are left to `run_worker`'s defaults."""
-    from skills_di.integrations.temporal import run_worker
+    from skills_di.integrations.temporal.worker import Unreachable, run_worker
 
     agents = {name: target.as_agent() for name, target in targets.items()}
     for target in targets.values():
@@ -80,12 +77,8 @@ def worker(targets: Mapping[str, Target], terminal: Terminal, **options: Any) ->
     terminal.note(f"Starting a Temporal worker for {', '.join(agents)}. Ctrl-C stops it.")
     try:
         asyncio.run(_until_terminated(run_worker(agents, **{k: v for k, v in options.items() if v is not None})))
-    except (SkillsError, RuntimeError) as error:
-        # Temporal's SDK has no error types for a failed connection or an unknown namespace, and appends gRPC's status.
-        unreachable = type(error) is SkillsError and isinstance(error.__cause__, RuntimeError)
-        if unreachable or str(error).startswith("Worker validation failed"):
-            raise Failure(Exit.NETWORK, str(error).partition(": Status {")[0]) from error
-        raise
+    except Unreachable as error:
+        raise Failure(Exit.NETWORK, str(error)) from error
 
 
 async def _until_terminated(server: Awaitable[None]) -> None:
@@ -99,37 +92,6 @@ async def _until_terminated(server: Awaitable[None]) -> None:
             raise
     finally:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
-
-
-@contextmanager
-def _signals_end_input() -> Iterator[None]:
-    """The MCP SDK's read of standard input cannot be cancelled. So it reads from a relay, which a signal ends."""
-    source, nowhere, (reader, writer) = os.dup(0), os.open(os.devnull, os.O_WRONLY), os.pipe()
-    os.dup2(reader, 0)
-    os.close(reader)
-    received = []
-
-    def relay() -> None:
-        with suppress(OSError):
-            while data := os.read(source, 65536):
-                while data:
-                    data = data[os.write(writer, data) :]
-        os.dup2(nowhere, writer)  # Unlike `close`, safe to do twice and during a write.
-
-    def stop(number: int, frame: object) -> None:
-        received.append(number)
-        signal.signal(number, signal.SIG_DFL)
-        os.dup2(nowhere, writer)
-
-    threading.Thread(target=relay, daemon=True).start()
-    handlers = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}
-    try:
-        yield
-    finally:
-        for number, handler in handlers.items():
-            signal.signal(number, handler)
-    if signal.SIGINT in received:
-        raise KeyboardInterrupt
 
 
 def _is_loopback(host: str) -> bool:

@@ -42,7 +42,7 @@ async def test_it_serves_agents_by_name_and_stops_cleanly(temporal_address, mode
 def test_an_unknown_namespace_is_a_short_message(temporal_address):  # noqa: F811
     ran = piped("worker", "shop:agent", "--store", "shop.db", "--address", temporal_address, "--namespace", "nope")
     assert ran.returncode == 11
-    assert "Namespace nope was not found" in ran.stderr.splitlines()[-1]
+    assert "cannot use the namespace 'nope'" in ran.stderr.splitlines()[-1]
     assert len(ran.stderr.splitlines()[-1]) < 120
 
 

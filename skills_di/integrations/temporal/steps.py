@@ -35,6 +35,9 @@ async def open_request(turn: StepTurn, request: Request) -> Outcome:
 async def _begin(turn: StepTurn, request: Request) -> Outcome:
     if request.method == "resume" and not turn.journal.messages:
         raise UsageError("this session has no turn to resume. Start one with answer(text).")
+    if request.method == "resume" and turn.journal.typed and request.output is None:
+        raise UsageError("this turn was asked for a typed answer. Give the type again: resume(output=...).")
+    turn.output = None if request.output is None else SchemaOutput(request.output)
     await turn.prepare()
     async with turn.ledger.acquired(keep=True) as token:
         if request.id not in turn.journal.requests:

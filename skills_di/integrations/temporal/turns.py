@@ -4,12 +4,13 @@ import asyncio
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 
-from skills_di.agent.journal import NEW_TURN, CallState
+from skills_di.agent.journal import NEW_TURN, NEW_TYPED_TURN, CallState
 from skills_di.agent.ledger import StoredLedger, in_store
 from skills_di.agent.loop import Status
 from skills_di.agent.turn import Turn
 from skills_di.injection.threads import finish
 from skills_di.records import Lease, Row
+from skills_di.tools.dispatch import interrupted
 
 
 class SharedLedger(StoredLedger):
@@ -21,7 +22,7 @@ class SharedLedger(StoredLedger):
     def _apply(self, rows: Sequence[Row]) -> None:
         super()._apply(rows)
         for row in rows:
-            if row == NEW_TURN:
+            if row in (NEW_TURN, NEW_TYPED_TURN):
                 self.requests_of_turn = frozenset()
             elif row.subject == "progress" and row.data["event"] == "request":
                 self.requests_of_turn |= {row.data["id"]}
@@ -84,9 +85,18 @@ class StepTurn(Turn):
             self._batch += rows
 
     async def _finish(self, call: CallState, content: str, is_error: bool) -> Status:
+        if self._may_run_again(call, content):
+            return call.status
         # The journal ignores a second result, but not the implicits and table rows that would be committed with it.
         await self.ledger.refresh()
         if call.result is None:
             return await super()._finish(call, content, is_error)
         self.frame.conversation.unsaved.clear()
         return Status.DONE
+
+    def _may_run_again(self, call: CallState, content: str) -> bool:
+        """A worker that stops, or was given up for dead, cancels its attempt. That is not the result of the call."""
+        tool, task = self.frame.runtime.catalog.tools.get(call.tool), asyncio.current_task()
+        if tool is None or task is None or not task.cancelling():
+            return False
+        return tool._blueprint.options.repeatable and content == interrupted(tool.writes)

@@ -6,8 +6,10 @@ from contextlib import AsyncExitStack
 from datetime import timedelta
 from typing import Any
 
+from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client
 from temporalio.envconfig import ClientConfig
+from temporalio.service import RPCError, RPCStatusCode
 from temporalio.worker import Worker
 
 from skills_di.agent.agent import SkillsAgent
@@ -17,6 +19,10 @@ from skills_di.integrations.temporal.activities import Activities
 from skills_di.integrations.temporal.wire import TASK_QUEUE
 from skills_di.integrations.temporal.workflow import RequestWorkflow
 from skills_di.stores import MemoryStore
+
+
+class Unreachable(SkillsError):
+    """The server or the namespace cannot be used. The command line has an exit code for this."""
 
 
 def create_worker(
@@ -54,7 +60,8 @@ async def run_worker(
 ) -> None:
     """Connect to Temporal and serve the agents until cancelled. Then let running steps end, and close the agents.
 
-    Raises `DeclarationError` if an agent has no database store, and `SkillsError` if the server cannot be reached.
+    Raises `DeclarationError` if an agent has no database store, and `SkillsError` if the server cannot be reached
+    or refuses the namespace.
 
     Args:
         agents: Each agent, by the name that clients know it by.
@@ -64,19 +71,33 @@ async def run_worker(
         options: As for `create_worker`.
     """
     _engines(agents)
+    async with AsyncExitStack() as stack:
+        for agent in agents.values():
+            await stack.enter_async_context(agent)
+        async with create_worker(await _connect(address, namespace), agents, task_queue=task_queue, **options):
+            await asyncio.Event().wait()
+
+
+async def _connect(address: str | None, namespace: str | None) -> Client:
     config = ClientConfig.load_client_connect_config()
     config["target_host"] = address = address or config.get("target_host") or "localhost:7233"
     if namespace is not None:
         config["namespace"] = namespace
-    async with AsyncExitStack() as stack:
-        for agent in agents.values():
-            await stack.enter_async_context(agent)
-        try:
-            client = await Client.connect(**config)
-        except RuntimeError as error:
-            raise SkillsError(f"cannot connect to Temporal at {address}. Is it running there? {error}") from error
-        async with create_worker(client, agents, task_queue=task_queue, **options):
-            await asyncio.Event().wait()
+    try:
+        client = await Client.connect(**config)
+    except RuntimeError as error:
+        raise Unreachable(f"cannot connect to Temporal at {address}. Is it running there? {error}") from error
+    # The SDK's worker makes this check too, but reports it as a bare RuntimeError.
+    try:
+        await client.workflow_service.describe_namespace(
+            DescribeNamespaceRequest(namespace=client.namespace), retry=True
+        )
+    except RPCError as error:
+        if error.status is not RPCStatusCode.UNIMPLEMENTED:
+            raise Unreachable(
+                f"cannot use the namespace {client.namespace!r} of Temporal at {address}: {error.message}"
+            ) from error
+    return client
 
 
 def _engines(agents: Mapping[str, SkillsAgent]) -> dict[str, Engine]:

@@ -21,7 +21,6 @@ from skills_di import (
     tool_method,
     view_action,
 )
-from skills_di.integrations.temporal import run_worker
 from skills_di.models import OpenAIChat
 
 API_KEY = "sk-model-key-0123456789"
@@ -103,6 +102,8 @@ def clinic_agent(folder, worker, *, model_url, store, lease_seconds=30):
 
 
 async def serve(folder, worker):
+    from skills_di.integrations.temporal import run_worker
+
     settings = json.loads((folder / "settings").read_text())
     agent = clinic_agent(folder, worker, **settings["agent"])
     # Without this, a workflow waits ten seconds for the dead worker that had it cached.

@@ -3,10 +3,8 @@ from contextlib import AsyncExitStack
 from datetime import timedelta
 
 import pytest
-from temporalio.client import Client
 
 from skills_di import SkillsAgent
-from skills_di.integrations.temporal import TemporalAgent, create_worker
 from skills_di.models import OpenAIChat
 from tests.support.fake_openai import FakeOpenAI
 from tests.support.temporal import temporal_address  # noqa: F401
@@ -20,12 +18,15 @@ def fake():
 
 @pytest.fixture
 async def client(temporal_address):  # noqa: F811
+    from temporalio.client import Client
+
     return await Client.connect(temporal_address, identity="client")
 
 
 @pytest.fixture
 async def serve(client, fake, tmp_path):
     """Serves a new agent from a worker in this process. Gives the agent as a client sees it, and the agent itself."""
+    from skills_di.integrations.temporal import TemporalAgent, create_worker
 
     async def serve(**options):
         defaults = {"model": OpenAIChat("scripted", base_url=fake.url), "store": f"sqlite:///{tmp_path / 'store.db'}"}

@@ -6,11 +6,6 @@ import subprocess
 import sys
 import uuid
 
-from temporalio.api.enums.v1 import TaskQueueType
-from temporalio.api.taskqueue.v1 import TaskQueue
-from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
-
-from skills_di.integrations.temporal import TemporalAgent
 from tests.integrations.temporal.clinic import patient
 from tests.support.services import ROOT
 
@@ -44,6 +39,10 @@ class Fleet:
         self.kill(*self.processes)
 
     async def start(self, *names):
+        from temporalio.api.enums.v1 import TaskQueueType
+        from temporalio.api.taskqueue.v1 import TaskQueue
+        from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
+
         for name in names:
             command = [sys.executable, "-m", "tests.integrations.temporal.clinic", self.folder, name]
             self.processes[name] = subprocess.Popen(command, cwd=ROOT)
@@ -67,6 +66,8 @@ class Fleet:
             process.wait()
 
     def session(self, id, who=1, *scopes):
+        from skills_di.integrations.temporal import TemporalAgent
+
         return TemporalAgent(self.client, "clinic", task_queue=self.task_queue).session(
             id, scopes=[patient.bind(who), *scopes]
         )

@@ -10,10 +10,7 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
-from temporalio.client import Client
-
 from skills_di import ApprovalRequired, SkillsError
-from skills_di.integrations.temporal.wire import VERSION
 from tests.integrations.temporal.fleet import Fleet, until
 from tests.support.fake_openai import FakeOpenAI, script
 from tests.support.temporal import SMALL_HISTORIES, running_server
@@ -43,6 +40,8 @@ def _scrubbed(data):
 
 
 async def _record(address, folder, model_url):
+    from temporalio.client import Client
+
     client = await Client.connect(address, identity="client")
     with Fleet(client, folder, model_url) as fleet:
         await fleet.start("one", "two")
@@ -63,6 +62,8 @@ async def _record(address, folder, model_url):
 
 
 if __name__ == "__main__":
+    from skills_di.integrations.temporal.wire import VERSION
+
     with running_server(SMALL_HISTORIES) as (address, _), FakeOpenAI() as fake, tempfile.TemporaryDirectory() as folder:
         recorded = asyncio.run(_record(address, Path(folder), fake.url))
     lines = (json.dumps(_scrubbed(run.to_json_dict()), separators=(",", ":")) + "\n" for run in recorded)

@@ -7,13 +7,18 @@ from pydantic import SecretStr
 
 from skills_di import Implicit, SkillsAgent, SkillsError, scope
 from skills_di.errors import DeclarationError, LimitExceeded, UsageError
-from skills_di.integrations.temporal import TemporalAgent, create_worker, run_worker
-from skills_di.integrations.temporal.wire import Outcome, pack, unpack
 from tests.support.services import free_port
 
-remote = TemporalAgent(None, "agent")
+pytestmark = pytest.mark.slow
 owner = Implicit[int]("owner", identity=True)
 note = Implicit[str]("note")
+
+
+@pytest.fixture
+def remote():
+    from skills_di.integrations.temporal import TemporalAgent
+
+    return TemporalAgent(None, "agent")
 
 
 @pytest.mark.parametrize(
@@ -27,7 +32,7 @@ note = Implicit[str]("note")
         ([Implicit("connection").bind(object())], "would not be the same"),
     ],
 )
-async def test_what_cannot_travel_is_refused_in_a_sessions_scope_and_in_the_callers(scopes, words):
+async def test_what_cannot_travel_is_refused_in_a_sessions_scope_and_in_the_callers(remote, scopes, words):
     with pytest.raises(UsageError, match=words) as raised:
         remote.session("s", scopes=scopes)
     with scope(scopes), pytest.raises(UsageError, match=words):
@@ -35,7 +40,7 @@ async def test_what_cannot_travel_is_refused_in_a_sessions_scope_and_in_the_call
     assert "hunter2222" not in str(raised.value)
 
 
-async def test_input_that_is_too_large_is_refused():
+async def test_input_that_is_too_large_is_refused(remote):
     session = remote.session("s")
     for attempt in (
         session.answer("x" * 1_600_000),
@@ -48,7 +53,7 @@ async def test_input_that_is_too_large_is_refused():
             await attempt
 
 
-async def test_input_of_the_wrong_kind_is_refused():
+async def test_input_of_the_wrong_kind_is_refused(remote):
     session = remote.session("s")
     for attempt in (session.answer(None), session.approve(4), session.deny("id", 4), session.supply("id", object())):
         with pytest.raises(UsageError):
@@ -58,7 +63,7 @@ async def test_input_of_the_wrong_kind_is_refused():
             remote.session(**arguments)
 
 
-def test_the_workflow_id_depends_on_the_identity_alone_however_it_is_bound():
+def test_the_workflow_id_depends_on_the_identity_alone_however_it_is_bound(remote):
     mine = remote.session("s", scopes=[owner.bind(1)]).workflow_id
     with scope([owner.bind(1), note.bind("other")]):
         assert remote.session("s").workflow_id == mine
@@ -66,6 +71,8 @@ def test_the_workflow_id_depends_on_the_identity_alone_however_it_is_bound():
 
 
 def test_another_format_version_is_refused():
+    from skills_di.integrations.temporal.wire import Outcome, pack, unpack
+
     with pytest.raises(UsageError, match="format version 2"):
         unpack(Outcome, pack(Outcome()) | {"version": 2})
 
@@ -81,12 +88,25 @@ def test_another_format_version_is_refused():
     ],
 )
 def test_a_worker_needs_named_agents_with_a_shared_store(agents, words):
+    from skills_di.integrations.temporal import create_worker
+
     with pytest.raises(DeclarationError, match=words):
         create_worker(None, agents)
 
 
 @pytest.mark.temporal
 async def test_a_worker_says_when_there_is_no_server(tmp_path):
+    from skills_di.integrations.temporal import run_worker
+
     address = f"127.0.0.1:{free_port()}"
     with pytest.raises(SkillsError, match=f"cannot connect to Temporal at {address}"):
         await run_worker({"a": SkillsAgent(store=f"sqlite:///{tmp_path / 'store.db'}")}, address=address)
+
+
+@pytest.mark.temporal
+async def test_a_worker_says_when_there_is_no_such_namespace(temporal_address, tmp_path):
+    from skills_di.integrations.temporal import run_worker
+
+    agent = SkillsAgent(store=f"sqlite:///{tmp_path / 'store.db'}")
+    with pytest.raises(SkillsError, match=f"cannot use the namespace 'nope' of Temporal at {temporal_address}"):
+        await run_worker({"a": agent}, address=temporal_address, namespace="nope")

@@ -4,42 +4,54 @@ import asyncio
 from dataclasses import replace
 
 import pytest
-from temporalio.exceptions import ApplicationError
-from temporalio.testing import ActivityEnvironment
 
 from skills_di import DataTables, IgnoreDepends, Limits, SkillsAgent, data_tables, tool_method, view_action
 from skills_di.errors import StoreError
-from skills_di.integrations.temporal.activities import Activities
-from skills_di.integrations.temporal.wire import Activity, Address, Binding, Outcome, Request, Step, pack, unpack
 from skills_di.testing import ScriptedModel, call
 
-ADDRESS = Address(agent="agent", session="s", bindings=[], variables={})
-QUESTION = Request(id="r1", address=ADDRESS, method="answer", content="Hello")
+pytestmark = pytest.mark.slow
 
 
 class Steps:
     """Runs a worker's activities by hand. Its store is in memory, and its leases expire at once unless renewed."""
 
     def __init__(self, *script, lease_seconds=1e-3, **options):
+        from skills_di.integrations.temporal.activities import Activities
+        from skills_di.integrations.temporal.wire import Activity, Address, Request
+
         self.model = ScriptedModel(*script)
         self.agent = SkillsAgent(model=self.model, limits=Limits(lease_seconds=lease_seconds), **options)
+        address = Address(agent="agent", session="s", bindings=[], variables={})
+        self.question = Request(id="r1", address=address, method="answer", content="Hello")
         self._activities = dict(zip(Activity, Activities({"agent": self.agent._engine}).definitions(), strict=True))
 
     async def run(self, name, given, attempt=1):
+        from temporalio.testing import ActivityEnvironment
+
+        from skills_di.integrations.temporal.wire import Outcome, pack, unpack
+
         environment = ActivityEnvironment()
         environment.info = replace(environment.info, attempt=attempt)
-        return unpack(Outcome, await environment.run(self._activities[name], pack(given)))
+        return unpack(Outcome, await environment.run(self._activities[f"skills_di.{name}"], pack(given)))
 
     async def opened(self):
-        return Step(request_id="r1", address=ADDRESS, hold=(await self.run(Activity.OPEN, QUESTION)).hold)
+        from skills_di.integrations.temporal.wire import Step
+
+        return Step(request_id="r1", address=self.question.address, hold=(await self.run("open", self.question)).hold)
 
     async def first_call(self):
         step = await self.opened()
-        return replace(step, call_id=(await self.run(Activity.CHAT, step)).progress.calls[0].id)
+        return replace(step, call_id=(await self.run("chat", step)).progress.calls[0].id)
 
     @property
     def said(self):
         return [message["content"] for message in self.agent.session("s").messages]
+
+
+def fails(match=None):
+    from temporalio.exceptions import ApplicationError
+
+    return pytest.raises(ApplicationError, match=match)
 
 
 class Stall:
@@ -72,7 +84,7 @@ async def test_a_repeated_opening_adds_the_question_once():
 async def test_an_opening_that_finds_a_live_lease_asks_to_be_tried_again():
     steps = Steps(lease_seconds=60)
     await steps.opened()
-    with pytest.raises(ApplicationError) as raised:
+    with fails() as raised:
         await steps.opened()
 
     assert (raised.value.type, raised.value.non_retryable) == ("SessionConflict", False)
@@ -82,10 +94,10 @@ async def test_an_opening_that_finds_a_live_lease_asks_to_be_tried_again():
 async def test_a_repeated_chat_makes_no_second_request():
     steps = Steps("Hi", lease_seconds=60)
     step = await steps.opened()
-    await steps.run(Activity.CHAT, step)
-    repeat = await steps.run(Activity.CHAT, step, attempt=2)
+    await steps.run("chat", step)
+    repeat = await steps.run("chat", step, attempt=2)
 
-    assert (await steps.run(Activity.FINISH, replace(step, hold=repeat.hold))).text == "Hi"
+    assert (await steps.run("finish", replace(step, hold=repeat.hold))).text == "Hi"
     assert steps.said == ["Hello", "Hi"]
 
 
@@ -96,11 +108,11 @@ async def test_a_reply_that_comes_after_its_step_was_repeated_is_refused():
 
     stall, steps = Stall(), Steps(late, "In time", lease_seconds=60)
     step = await steps.opened()
-    zombie = await stall.behind(steps.run(Activity.CHAT, step))
-    await steps.run(Activity.CHAT, step, attempt=2)
+    zombie = await stall.behind(steps.run("chat", step))
+    await steps.run("chat", step, attempt=2)
     stall.released.set()
 
-    with pytest.raises(ApplicationError, match="no longer holds"):
+    with fails("no longer holds"):
         await zombie
     assert steps.said == ["Hello", "In time"]
 
@@ -119,8 +131,8 @@ async def test_an_attempt_that_stalls_before_a_write_does_not_run_it_after_its_r
 
     steps = Steps(call("charge"), tools=[charge], policy=slow_policy, lease_seconds=60)
     step = await steps.first_call()
-    zombie = await stall.behind(steps.run(Activity.CALL, step))
-    await steps.run(Activity.CALL, step, attempt=2)
+    zombie = await stall.behind(steps.run("call", step))
+    await steps.run("call", step, attempt=2)
     stall.released.set()
     await zombie
 
@@ -139,8 +151,8 @@ async def test_a_late_result_adds_nothing():
 
     steps = Steps(call("look"), tools=[look], lease_seconds=60)
     step = await steps.first_call()
-    zombie = await stall.behind(steps.run(Activity.CALL, step))
-    await steps.run(Activity.CALL, step, attempt=2)
+    zombie = await stall.behind(steps.run("call", step))
+    await steps.run("call", step, attempt=2)
     stall.released.set()
     await zombie
 
@@ -148,44 +160,66 @@ async def test_a_late_result_adds_nothing():
     assert await steps.agent.session("s").read("seen") == [{"late": False}]
 
 
+@pytest.mark.parametrize(
+    ("declare", "result"),
+    [(view_action, "done"), (tool_method(idempotent=True), "done"), (tool_method, "outcome unknown")],
+)
+async def test_a_call_that_its_worker_cancelled_runs_again_if_it_may(declare, result):
+    stall = Stall()
+
+    async def work() -> str:
+        await stall()
+        return "done"
+
+    steps = Steps(call("work"), tools=[declare(work)], lease_seconds=60)
+    step = await steps.first_call()
+    stopped = await stall.behind(steps.run("call", step))
+    stopped.cancel()
+    await asyncio.wait([stopped])
+    await steps.run("call", step, attempt=2)
+
+    assert result in steps.said[-1]
+
+
 async def test_a_repeated_decision_succeeds_and_another_one_does_not():
     steps = Steps(call("send"), tools=[tool_method(approval=True, name="send")(lambda: "sent")], lease_seconds=60)
     step = await steps.first_call()
-    await steps.run(Activity.CALL, step)
-    await steps.run(Activity.FINISH, step)
-    approval = Request(id="r2", address=ADDRESS, method="approve", call_id=step.call_id)
-    await steps.run(Activity.OPEN, approval)
+    await steps.run("call", step)
+    await steps.run("finish", step)
+    approval = replace(steps.question, id="r2", method="approve", call_id=step.call_id, content=None)
+    first = await steps.run("open", approval)
 
-    assert await steps.run(Activity.OPEN, approval, attempt=2) == Outcome()
-    with pytest.raises(ApplicationError, match="already decided"):
-        await steps.run(Activity.OPEN, replace(approval, id="r3"))
+    assert await steps.run("open", approval, attempt=2) == first
+    with fails("already decided"):
+        await steps.run("open", replace(approval, id="r3"))
 
 
 async def test_a_lease_that_expired_between_steps_is_taken_up_again():
     steps = Steps("Hi")
     step = await steps.opened()
     await asyncio.sleep(0.01)
-    await steps.run(Activity.CHAT, step)
+    await steps.run("chat", step)
 
-    assert (await steps.run(Activity.FINISH, step)).text == "Hi"
+    assert (await steps.run("finish", step)).text == "Hi"
 
 
-async def test_a_turn_that_another_writer_took_over_neither_writes_nor_returns_that_writers_answer():
-    steps = Steps("Theirs")
+@pytest.mark.parametrize("output", [None, int])
+async def test_a_turn_that_another_writer_took_over_neither_writes_nor_returns_that_writers_answer(output):
+    steps = Steps("7")
     step = await steps.opened()
     await asyncio.sleep(0.01)
-    await steps.agent.session("s").answer("Mine now")
+    await steps.agent.session("s").answer("Mine now", output=output)
 
     for name, given, attempt in [
-        (Activity.OPEN, QUESTION, 2),
-        (Activity.CHAT, step, 1),
-        (Activity.CHAT, step, 2),
-        (Activity.FINISH, step, 1),
+        ("open", steps.question, 2),
+        ("chat", step, 1),
+        ("chat", step, 2),
+        ("finish", step, 1),
     ]:
-        with pytest.raises(ApplicationError) as raised:
+        with fails() as raised:
             await steps.run(name, given, attempt)
         assert raised.value.type == "SessionConflict"
-    assert steps.said == ["Hello", "Mine now", "Theirs"]
+    assert steps.said == ["Hello", "Mine now", "7"]
 
 
 async def test_a_store_failure_is_retried_and_its_text_is_not_recorded(monkeypatch):
@@ -194,7 +228,7 @@ async def test_a_store_failure_is_retried_and_its_text_is_not_recorded(monkeypat
 
     steps = Steps()
     monkeypatch.setattr(steps.agent.store, "read", refuse)
-    with pytest.raises(ApplicationError) as raised:
+    with fails() as raised:
         await steps.opened()
 
     failure = raised.value
@@ -203,6 +237,9 @@ async def test_a_store_failure_is_retried_and_its_text_is_not_recorded(monkeypat
 
 
 async def test_an_implicit_that_the_worker_lacks_is_refused():
-    address = replace(ADDRESS, bindings=[Binding(name="nowhere", value=1, identity=False, ambient=True)])
-    with pytest.raises(ApplicationError, match="bound `nowhere`, and the worker has 0"):
-        await Steps().run(Activity.OPEN, replace(QUESTION, address=address))
+    from skills_di.integrations.temporal.wire import Binding
+
+    steps = Steps()
+    steps.question.address.bindings.append(Binding(name="nowhere", value=1, identity=False, ambient=True))
+    with fails("bound `nowhere`, and the worker has 0"):
+        await steps.opened()

@@ -4,18 +4,19 @@ import json
 from pathlib import Path
 
 import pytest
-from temporalio.client import WorkflowHistory
-from temporalio.worker import Replayer
-from temporalio.workflow import NondeterminismError
 
 from skills_di.agent import loop
-from skills_di.integrations.temporal.workflow import RequestWorkflow
 
 pytestmark = pytest.mark.temporal
 KEPT = [json.loads(line) for line in Path(__file__).with_name("histories_v1.jsonl").read_text().splitlines()]
 
 
 async def replay(recorded):
+    from temporalio.client import WorkflowHistory
+    from temporalio.worker import Replayer
+
+    from skills_di.integrations.temporal.workflow import RequestWorkflow
+
     await Replayer(workflows=[RequestWorkflow]).replay_workflow(WorkflowHistory.from_json("kept", recorded))
 
 
@@ -28,6 +29,8 @@ async def test_the_kept_histories_replay():
 
 
 async def test_a_change_to_the_loop_fails_the_replay(monkeypatch):
+    from temporalio.workflow import NondeterminismError
+
     monkeypatch.setattr(loop, "_groups", lambda calls: ([call] for call in calls))
 
     with pytest.raises(NondeterminismError):

@@ -4,12 +4,11 @@ import asyncio
 import json
 import threading
 from contextvars import ContextVar
-from datetime import date
+from dataclasses import replace
+from datetime import date, timedelta
 
 import pytest
 from pydantic import BaseModel, field_validator
-from temporalio.client import Client
-from temporalio.contrib.pydantic import pydantic_data_converter
 
 from skills_di import (
     ApprovalRequired,
@@ -32,12 +31,10 @@ from skills_di.errors import (
     ModelError,
     OutputError,
     ScopeMismatch,
+    StoreError,
     UnboundError,
     UsageError,
 )
-from skills_di.integrations.temporal import TemporalAgent, run_worker
-from skills_di.integrations.temporal.wire import WORKFLOW
-from skills_di.prompts.template import Template
 from skills_di.testing import ScriptedModel, call
 from tests.integrations.temporal.histories import histories, raw
 from tests.support.fake_openai import failure, script
@@ -77,6 +74,14 @@ class Gate(SkillSet):
         return "through"
 
 
+@pytest.fixture
+def quick_retries(monkeypatch):
+    from skills_di.integrations.temporal import workflow
+
+    soon = timedelta(milliseconds=10)
+    monkeypatch.setattr(workflow, "_RETRIES", replace(workflow._RETRIES, initial_interval=soon, maximum_interval=soon))
+
+
 async def paused(turn):
     with pytest.raises(ApprovalRequired) as pause:
         await turn
@@ -110,6 +115,8 @@ async def test_a_scope_that_the_worker_cannot_use_is_refused_and_makes_no_sessio
 
 
 async def test_an_unknown_agent_is_refused_with_the_known_ones(serve, client):
+    from skills_di.integrations.temporal import TemporalAgent
+
     remote, _ = await serve()
     with pytest.raises(UsageError, match=r"no agent named 'other'\. It has: agent"):
         await TemporalAgent(client, "other", task_queue=remote._task_queue).session("s").answer("Hello")
@@ -168,6 +175,44 @@ async def test_a_session_goes_on_after_an_operator_terminates_its_workflow(serve
     with pytest.raises(SkillsError, match="given up"):
         await turn
     assert "outcome unknown" in await session.resume()
+
+
+async def test_a_turn_fails_when_the_store_outlasts_every_attempt_and_can_be_resumed(serve, quick_retries, monkeypatch):
+    attempts = []
+
+    def refuse(*_):
+        attempts.append(1)
+        raise StoreError("cannot reach db.internal")
+
+    remote, agent = await serve()
+    with monkeypatch.context() as outage:
+        outage.setattr(agent.store, "record_versions", refuse)  # The first thing that the model's step writes.
+        with pytest.raises(StoreError, match="worker's log"):
+            await remote.session("s").answer("Hello")
+
+    assert len(attempts) == 8
+    assert await remote.session("s").resume() == "You said: Hello"
+
+
+async def test_a_call_that_loses_its_worker_every_time_is_given_up(serve, quick_retries, monkeypatch):
+    from temporalio import activity
+
+    attempts, heartbeat = [], activity.heartbeat
+
+    @view_action
+    async def fatal() -> None:
+        attempts.append(activity.info().attempt)
+        await asyncio.Event().wait()
+
+    # To Temporal, a worker that sends no heartbeat for a step has died.
+    monkeypatch.setattr(activity, "heartbeat", lambda: activity.info().activity_type.endswith("call") or heartbeat())
+    remote, agent = await serve(tools=[fatal], limits=Limits(lease_seconds=1))
+    with pytest.raises(SkillsError, match=r"given up.*Heartbeat timeout"):
+        await remote.session("s").answer(script([("fatal", {})]))
+
+    assert max(attempts) == 8
+    assert "did not finish" in (await agent.session("s").read("messages"))[-1]["content"]
+    assert await remote.session("s").answer("Hello") == "You said: Hello"
 
 
 async def test_a_denial_and_a_supplied_result_reach_the_model(serve):
@@ -244,10 +289,13 @@ class Visit(BaseModel):
 async def test_the_model_is_asked_again_until_the_answer_fits_the_type(serve):
     wrong, right = '{"value": [{"day": "2027-03-01"}]}', '{"value": [{"day": "2027-03-01", "minutes": 30}]}'
     model = ScriptedModel(call("send", text="x"), wrong, right, '{"day": "2027-03-01", "minutes": 31}')
-    remote, _ = await serve(model=model, tools=[send])
+    remote, agent = await serve(model=model, tools=[send])
     session = remote.session("s")
     (pending,) = await paused(session.answer("Visits?", output=list[Visit]))
     await session.approve(pending.id)
+    for other in (remote.session("s"), agent.session("s")):
+        with pytest.raises(UsageError, match="Give the type again"):
+            await other.resume()
 
     assert await session.resume() == [Visit(day=date(2027, 3, 1), minutes=30)]
     assert "'minutes' is a required property" in model.requests[2].messages[-1]["content"]
@@ -296,6 +344,12 @@ async def test_text_arrives_as_it_was_sent(serve):
 
 
 async def test_variables_reach_templates_whatever_the_clients_converter(serve, fake, temporal_address):
+    from temporalio.client import Client
+    from temporalio.contrib.pydantic import pydantic_data_converter
+
+    from skills_di.integrations.temporal import TemporalAgent
+    from skills_di.prompts.template import Template
+
     remote, _ = await serve(prompt=Template("Speak {{ language }}."))
     other = await Client.connect(temporal_address, data_converter=pydantic_data_converter)
     agent = TemporalAgent(other, "agent", task_queue=remote._task_queue)
@@ -368,6 +422,8 @@ async def test_a_tool_cannot_wait_for_its_own_session(serve, caplog):
 
 
 async def test_a_worker_that_is_stopped_lets_its_write_end_for_the_next_one(client, temporal_address, tmp_path):
+    from skills_di.integrations.temporal import TemporalAgent, run_worker
+
     gate, store, queue = Gate(), f"sqlite:///{tmp_path / 'store.db'}", tmp_path.name
 
     def worker(step):
@@ -390,6 +446,8 @@ async def test_a_worker_that_is_stopped_lets_its_write_end_for_the_next_one(clie
 
 
 async def test_a_turn_outlives_its_client_and_resume_waits_for_its_answer(serve, client, fake):
+    from skills_di.integrations.temporal.wire import WORKFLOW
+
     remote, _ = await serve(skills=[gate := Gate()])
     session = remote.session("s")
     # What a client leaves behind if it dies after sending its request.

@@ -4,7 +4,6 @@ import asyncio
 import json
 
 import pytest
-from temporalio.client import WorkflowExecutionStatus
 
 from skills_di import ApprovalRequired, SkillsAgent
 from skills_di.errors import ModelError, ScopeMismatch, UsageError
@@ -89,9 +88,7 @@ async def test_an_approval_survives_restarting_every_worker_and_is_used_once(fle
         await session.answer(script([("book", {"day": "2027-03-01"})]))
     (call,) = pause.value.pending
     assert call.arguments == {"day": "2027-03-01", "where": "east"}
-    assert (await client.get_workflow_handle(session.workflow_id).describe()).status is (
-        WorkflowExecutionStatus.COMPLETED
-    )
+    assert (await client.get_workflow_handle(session.workflow_id).describe()).status.name == "COMPLETED"
 
     fleet.kill("one", "two")
     await fleet.start("three", "four")
