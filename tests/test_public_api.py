@@ -24,7 +24,7 @@ MODULES = [
     "skills_di.integrations.temporal",
     "skillsets",
 ]
-NOT_CONSTRUCTED_BY_USERS = {"Call", "DataTables", "Session", "Tool", "TemporalSession"}
+NOT_CONSTRUCTED_BY_USERS = {"Call", "DataTables", "Manifest", "Session", "Tool", "TemporalSession"}
 SPECIAL = {"__call__", "__enter__", "__aenter__", "__add__", "__getitem__", "_load_implicits"}
 
 

@@ -78,6 +78,7 @@ class Ledger:
         owner = conversation.owner
         for held in (conversation.tables, conversation.unsaved, owner.written, owner.variables):
             held.clear()
+        owner.retire()
         self.journal = Journal(conversation.tables)
 
 

@@ -265,6 +265,11 @@ class Owner:
             if self._cells.get(key) is cell:
                 self._cells[key] = self._cells.pop(key)
 
+    def retire(self) -> None:
+        """Have every value built afresh when it is next needed. The old ones still close with the owner."""
+        with self._lock:
+            self._cells = {cell: cell for cell in self._cells.values()}
+
     def _take_cells(self) -> list[_Cell]:
         with self._lock:
             cells, self._cells = self._cells, {}

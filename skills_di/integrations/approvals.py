@@ -4,8 +4,8 @@ import hashlib
 import json
 import time
 from collections import OrderedDict
-from collections.abc import Awaitable, Callable, Mapping
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 from skills_di.errors import ToolError
 from skills_di.integrations.hosting import identity_of
@@ -16,10 +16,8 @@ from skills_di.tools.frames import Frame
 from skills_di.tools.identity import owner_text
 from skills_di.tools.policy import denial
 from skills_di.tools.results import ToolResult
-from skills_di.tools.runtime import Conversation
 from skills_di.tools.toolbox import Toolbox
 
-T = TypeVar("T")
 Arguments = Mapping[str, Any] | str | None
 DECLINED = "The user did not approve it."
 STALE = "The approval was already used, has expired, or is for another call. Call again to ask afresh."
@@ -35,30 +33,13 @@ async def call_or_ask(view: Toolbox, name: str, arguments: Arguments) -> ToolRes
         outcome = await step.review(arguments)
         return outcome if isinstance(outcome, Request) and not outcome.call.needs_result else await _end(step, outcome)
 
-    return await _in_frame(view, attempt)
+    return await view._in_frame(attempt)
 
 
 async def would_ask(view: Toolbox, name: str, arguments: Arguments) -> Request | None:
     """What `call_or_ask` would ask about, for a host that must know beforehand. It runs no tool and logs nothing."""
-    outcome = await _in_frame(view, lambda frame: Dispatch(frame, name, new_call_id(), trial=True).review(arguments))
+    outcome = await view._in_frame(lambda frame: Dispatch(frame, name, new_call_id(), trial=True).review(arguments))
     return outcome if isinstance(outcome, Request) and not outcome.call.needs_result else None
-
-
-async def _in_frame(view: Toolbox, action: Callable[[Frame], Awaitable[T]]) -> T | ToolResult:
-    """What `Toolbox.call` does around a dispatch, for one whose review and run are in different requests."""
-    runtime, identity, conversation = view._runtime, await identity_of(view), view._conversation
-    if conversation is None:
-        conversation = Conversation(runtime)
-        conversation.party = identity
-    conversation.claim(identity)
-    frame = Frame(conversation, identity, view._overrides)
-    await runtime.catalog.set_up(runtime.owner)
-    try:
-        outcome = await action(frame)
-    finally:
-        frame.open = False
-        failure = await view._end_call(frame)
-    return failure or outcome
 
 
 async def _end(step: Dispatch, reviewed: ToolResult | Request | None) -> ToolResult:
@@ -94,7 +75,7 @@ class Question(NamedTuple):
             step = Dispatch(frame, name, self.call_id)
             return await _end(step, await step.review(self.completed(view, arguments), approved=self.version))
 
-        return await _in_frame(view, run)
+        return await view._in_frame(run)
 
 
 class OpenQuestions:

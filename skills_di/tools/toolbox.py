@@ -2,9 +2,9 @@
 
 import copy
 import weakref
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from types import MappingProxyType
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from skills_di.errors import DeclarationError
 from skills_di.injection.scopes import Scopes, read_scopes
@@ -19,6 +19,7 @@ from skills_di.tools.runtime import Conversation, Runtime
 from skills_di.tools.skillset import Skill
 from skills_di.tools.tool import Tool
 
+T = TypeVar("T")
 DEFAULT_LIMITS = Limits()
 
 
@@ -101,6 +102,11 @@ class Toolbox:
             approver: For this call, in place of the toolbox's.
             call_id: Becomes the idempotency key. Give the same one when retrying a call, and never a model's own id.
         """
+        approver = approver or self._approver
+        return await self._in_frame(lambda frame: dispatch(frame, name, arguments, approver=approver, call_id=call_id))
+
+    async def _in_frame(self, action: Callable[[Frame], Awaitable[T]]) -> T | ToolResult:
+        """Run an action in the environment of one call. Hosts that review and run in different requests use it too."""
         runtime = self._runtime
         identity = await runtime.claims(self._overrides).settle()
         conversation = self._conversation
@@ -111,7 +117,7 @@ class Toolbox:
         frame = Frame(conversation, identity, self._overrides)
         await runtime.catalog.set_up(runtime.owner)
         try:
-            result = await dispatch(frame, name, arguments, approver=approver or self._approver, call_id=call_id)
+            result = await action(frame)
         finally:
             frame.open = False
             failure = await self._end_call(frame)

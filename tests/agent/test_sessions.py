@@ -347,3 +347,11 @@ async def test_a_stale_reader_does_not_hide_rows_from_the_writer():
     store.before_reply = lambda _: ledger._absorb(None, older)
     await ledger.refresh()
     assert len(ledger.journal.messages) == 4
+
+
+async def test_a_session_that_was_deleted_elsewhere_keeps_no_long_lived_value():
+    counter = lifetime("session")(lambda count=iter(range(9)): next(count))
+    agent = SkillsAgent(model=Follower(), tools=[view_action(name="f")(lambda n=IgnoreDepends(counter): n)])
+    assert await ask(agent.session("a"), step("f"), step("f")) == ["0", "0"]
+    await SkillsAgent(store=agent.store).session("a").delete()
+    assert await ask(agent.session("a"), step("f")) == ["1"]

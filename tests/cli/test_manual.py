@@ -5,7 +5,8 @@ import pytest
 
 from tests.support.services import ROOT
 
-SESSIONS = re.findall(r"```console\n\$ skills-di (.*)\n((?s:.*?))```", (ROOT / "docs" / "cli.md").read_text("utf-8"))
+MANUAL = "".join((ROOT / page).read_text("utf-8") for page in ("README.md", "docs/cli.md"))
+SESSIONS = re.findall(r"```console\n\$ skills-di (.*)\n((?s:.*?))```", MANUAL)
 
 
 def test_the_manual_shows_some_output():
