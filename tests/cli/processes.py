@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager
+from pathlib import Path
 
 COMMAND = [sys.executable, "-m", "skills_di.cli"]
 _STYLE = re.compile(r"\x1b\[[0-9;]*m|\x1b\[\?\d+[hl]")
@@ -51,7 +52,18 @@ class Person:
         return self.screen[start : self._read_to]
 
     def types(self, keys):
+        if "\x03" in keys:
+            self._until_idle()
         os.write(self._terminal, keys.encode())
+
+    def _until_idle(self):
+        """Python's readline misses a signal between showing its prompt and starting to wait. No person is so quick."""
+        status, asleep = Path(f"/proc/{self.process.pid}/stat"), 0
+        for _ in range(3000):
+            time.sleep(0.01)
+            asleep = 0 if status.exists() and status.read_text().rpartition(")")[2].split()[0] == "R" else asleep + 1
+            if asleep == 5:
+                return
 
     def exit_code(self):
         deadline = time.monotonic() + 60
