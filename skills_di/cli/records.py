@@ -1,6 +1,5 @@
 """`logs` and `sessions`: reading a store."""
 
-import json
 import re
 from dataclasses import asdict
 from datetime import UTC, datetime, timedelta
@@ -15,6 +14,7 @@ from skills_di.cli.terminal import Screen, Terminal
 from skills_di.cli.transcript import Transcript
 from skills_di.records import LogEntry, SessionInfo
 from skills_di.stores import Store
+from skills_di.tools.canonical import spelling
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
 
@@ -74,7 +74,7 @@ def show_sessions(sessions: list[SessionInfo], terminal: Terminal, *, as_json: b
 
 def show_messages(store: Store, session_id: str, screen: Screen, *, as_json: bool) -> None:
     owners = {info.id: info.owner for info in store.sessions()}
-    owner = json.dumps(owners.get(session_id), sort_keys=True, separators=(",", ":"))
+    owner = spelling(owners.get(session_id))
     if session_id not in owners or (page := store.read(session_id, owner)) is None:
         raise Failure(Exit.USAGE, f"there is no session `{session_id}`. {nearest(session_id, owners)}".rstrip())
     messages = [row.data for row in page.rows if row.subject == "messages"]

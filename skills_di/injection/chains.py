@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from skills_di.errors import UnboundError
+from skills_di.errors import DeclarationError, UnboundError
 
 
 class Link(NamedTuple):
@@ -17,6 +17,10 @@ def draw(chain: Chain) -> str:
     lines = [f"    {'  ' * depth}{'-> ' if depth else ''}{link.text}" for depth, link in enumerate(chain)]
     width = max((len(line) for line, link in zip(lines, chain, strict=True) if link.where), default=0) + 4
     return "\n".join(f"{line:{width}}{link.where}".rstrip() for line, link in zip(lines, chain, strict=True))
+
+
+def cycle(chain: Chain) -> DeclarationError:
+    return DeclarationError(f"these loaders depend on each other in a cycle.\n\n{draw(chain)}")
 
 
 def unbound(subject: str, name: str, chain: Chain, lifetime: str | None = None) -> UnboundError:

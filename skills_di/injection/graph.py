@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, cast
 
 from skills_di.errors import DeclarationError
 from skills_di.injection import signatures
-from skills_di.injection.chains import Chain, Link, draw
+from skills_di.injection.chains import Chain, Link, cycle, draw
 from skills_di.injection.hints import location
 from skills_di.injection.signatures import EMPTY, Kind, Parameter, Signature, lifetime_of, name_of
 from skills_di.injection.state import Defaults, Entry, Loader, Override, Scope, Variable
@@ -124,7 +124,7 @@ class Resolver:
 
     def _enter(self, step: Hashable, chain: Chain) -> None:
         if step in self._open:
-            raise DeclarationError(f"these loaders depend on each other in a cycle.\n\n{draw(chain)}")
+            raise cycle(chain)
         self._open.add(step)
 
     def _use(self, parameter: Parameter, place: _Place, chain: Chain) -> Node:

@@ -184,8 +184,7 @@ class Owner:
         """Check that the value can be built from this owner's bindings alone, and say how."""
         scope, key = self._own_scope(), key_of(kept.loader)
         if key in inside:
-            chain = (*kept.chain, chains.Link(name_of(kept.loader), ""))
-            raise DeclarationError(f"these loaders depend on each other in a cycle.\n\n{chains.draw(chain)}")
+            raise chains.cycle((*kept.chain, chains.Link(name_of(kept.loader), "")))
         recipe: _Recipe | None = scope.shape.plans.get((key, kept.providers))
         if recipe is None or recipe.plan.epoch != Defaults._epoch:
             epoch = Defaults._epoch

@@ -27,7 +27,10 @@ def canonical(value: Any) -> Any:
 
 
 def spelling(value: Any) -> str:
-    """Text by which to compare JSON values, where Python would take True for 1."""
+    """Text by which to compare JSON values, where Python would take True for 1.
+
+    Stores keep owners and versions in this spelling, so a change to it is a change of their format.
+    """
     return json.dumps(value, sort_keys=True, separators=(",", ":"))
 
 

@@ -78,12 +78,12 @@ class Dispatch:
                 raise ToolError("The tool has changed since this call was approved, so it did not run.")
             if frame.runtime.stragglers:
                 await self._after_unfinished_writes()
-            self._sent = sent = read_arguments(arguments, frame.limits)
+            self._sent = read_arguments(arguments, frame.limits)
             self._context = self._new_context(body=True)
-            self._values = self._validate(sent, frozen=approved is not None)
+            self._values = self._validate(self._sent, frozen=approved is not None)
             blueprint = self.tool._blueprint
             if frame.policing or blueprint.options.approval or blueprint.injector is None:
-                return await self._decide(sent, approved is not None)
+                return await self._decide(approved is not None)
         except Exception as error:
             return await self.refuse(error)
         return None
@@ -136,7 +136,7 @@ class Dispatch:
     def _validate(self, sent: dict[str, Any], *, frozen: bool) -> dict[str, Any]:
         return self._context.run(self.tool._blueprint.parameters.validate, sent, self._frame.limits, frozen=frozen)
 
-    async def _decide(self, sent: dict[str, Any], approved: bool) -> Request | None:
+    async def _decide(self, approved: bool) -> Request | None:
         blueprint = self.tool._blueprint
         if blueprint.injector is not None and not blueprint.fillable <= self._values.keys():
             args, kwargs = blueprint.call_form(self.tool._bound, self._values)
@@ -154,7 +154,9 @@ class Dispatch:
             ask = ""
         if blueprint.injector is not None and (approved or ask is None):
             return None
-        frozen, self._values = freeze(blueprint.parameters, sent, self._values, partial(self._validate, frozen=True))
+        frozen, self._values = freeze(
+            blueprint.parameters, self._sent, self._values, partial(self._validate, frozen=True)
+        )
         if hide_within(frozen, self._frame.secrets) != frozen:
             raise UsageError("an argument holds a secret, which is never stored, so the call cannot wait for approval.")
         needs_result = approved or ask is None

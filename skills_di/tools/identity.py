@@ -1,7 +1,6 @@
 """Finding whose call this is, from everyone who has a say."""
 
 import hashlib
-import json
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from contextvars import Context, copy_context
@@ -17,6 +16,7 @@ from skills_di.injection.lifetimes import Owner
 from skills_di.injection.plans import Purpose
 from skills_di.injection.state import Defaults, Override, current_scope
 from skills_di.injection.supervision import supervise
+from skills_di.tools.canonical import spelling
 from skills_di.tools.results import to_json_value
 
 Identity = dict[Implicit[Any], Any]
@@ -96,7 +96,7 @@ def identity_json(identity: Identity) -> dict[str, Any]:
     described = {}
     for implicit, value in identity.items():
         data = value if type(value) in (int, str) else _faithful_json(implicit, value)
-        hashed = f"sha256:{hashlib.sha256(_text(data).encode()).hexdigest()}" if implicit.secret else None
+        hashed = f"sha256:{hashlib.sha256(spelling(data).encode()).hexdigest()}" if implicit.secret else None
         described[implicit.name] = hashed or data
     return described
 
@@ -123,17 +123,13 @@ def _with_sorted_sets(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _with_sorted_sets(item) for key, item in value.items()}
     if isinstance(value, set | frozenset):
-        return sorted((to_json_value(_with_sorted_sets(item)) for item in value), key=_text)
+        return sorted((to_json_value(_with_sorted_sets(item)) for item in value), key=spelling)
     return [_with_sorted_sets(item) for item in value] if isinstance(value, list | tuple) else value
 
 
 def owner_text(identity: Identity) -> str:
     """The identity as a store knows it."""
-    return _text(identity_json(identity))
-
-
-def _text(data: Any) -> str:
-    return json.dumps(data, sort_keys=True, separators=(",", ":"))
+    return spelling(identity_json(identity))
 
 
 def not_the_owner() -> ScopeMismatch:
