@@ -14,13 +14,13 @@ from skills_di.injection.provider import Provider
 from skills_di.injection.scopes import Scopes, scope
 from skills_di.limits import Limits
 from skills_di.messages import ToolCall
-from skills_di.tools.calls import Call, current_call, data_tables
+from skills_di.tools.audit.logs import log_calls
+from skills_di.tools.calling.current import Call, current_call, data_tables
+from skills_di.tools.calling.policy import Decision
+from skills_di.tools.calling.tables import DataTables
 from skills_di.tools.decorators import tool_method, view_action
-from skills_di.tools.logs import log_calls
-from skills_di.tools.policy import Decision
 from skills_di.tools.results import ToolResult
 from skills_di.tools.skillset import SkillSet
-from skills_di.tools.tables import DataTables
 from skills_di.tools.tool import Tool
 from skills_di.tools.toolbox import Toolbox
 

@@ -9,8 +9,8 @@ from typing_extensions import TypeForm
 
 from skills_di.agent.delegation import agent_tool
 from skills_di.agent.engine import Engine
-from skills_di.agent.ledger import in_store
 from skills_di.agent.session import Session
+from skills_di.agent.state.conversation import in_store
 from skills_di.errors import DeclarationError
 from skills_di.events import Event
 from skills_di.injection.scopes import Scopes, read_scopes
@@ -21,9 +21,9 @@ from skills_di.models.default import default_model
 from skills_di.prompts.template import Template
 from skills_di.records import SessionInfo
 from skills_di.stores import MemoryStore, Store, open_store
+from skills_di.tools.audit.logs import Log
+from skills_di.tools.calling.identity import owner_text
 from skills_di.tools.catalog import Addable
-from skills_di.tools.identity import owner_text
-from skills_di.tools.logs import Log
 from skills_di.tools.options import Access, Approval, Options
 from skills_di.tools.skillset import Skill
 from skills_di.tools.tool import Tool

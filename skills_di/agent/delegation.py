@@ -5,16 +5,16 @@ from typing import Any
 from skills_di.agent.engine import Engine
 from skills_di.agent.session import Session
 from skills_di.errors import LimitExceeded, ToolError
-from skills_di.injection.plans import Injector
-from skills_di.injection.signatures import EMPTY, Parameter
+from skills_di.injection.callables.signatures import EMPTY, Parameter
+from skills_di.injection.plans.injector import Injector
 from skills_di.messages import ToolDefinition
 from skills_di.tools.blueprint import Blueprint
-from skills_di.tools.dispatch import UNKNOWN
-from skills_di.tools.frames import running_frame
+from skills_di.tools.calling.door import UNKNOWN
+from skills_di.tools.calling.frame import running_frame
 from skills_di.tools.options import Options, legal_name
 from skills_di.tools.results import to_json_text
+from skills_di.tools.schemas.typed import TypedParameters
 from skills_di.tools.tool import Tool
-from skills_di.tools.typed_parameters import TypedParameters
 
 
 def agent_tool(engine: Engine, options: Options, output: Any) -> Tool:

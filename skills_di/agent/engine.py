@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 from typing import Any
 from weakref import WeakSet, WeakValueDictionary
 
-from skills_di.agent.ledger import Ledger, StoredLedger
-from skills_di.agent.queueing import TurnQueue
+from skills_di.agent.state.conversation import Ledger, StoredLedger
+from skills_di.agent.state.queue import TurnQueue
 from skills_di.models import Model, OpenAIChat, OpenAIResponses
 from skills_di.prompts.template import Template
 from skills_di.stores import Store
+from skills_di.tools.calling.identity import Identity, owner_text
+from skills_di.tools.calling.runtime import Conversation, Runtime
 from skills_di.tools.catalog import Offer
-from skills_di.tools.identity import Identity, owner_text
-from skills_di.tools.runtime import Conversation, Runtime
 
 
 class Live:

@@ -10,25 +10,25 @@ import anyio.lowlevel
 from typing_extensions import TypeForm
 
 from skills_di.agent.engine import Engine, Live
-from skills_di.agent.history import checked_history
-from skills_di.agent.ledger import Ledger
-from skills_di.agent.loop import run_turn
-from skills_di.agent.outputs import output_for
-from skills_di.agent.queueing import run_sync
 from skills_di.agent.settings import config_row
+from skills_di.agent.state.conversation import Ledger
+from skills_di.agent.state.queue import run_sync
 from skills_di.agent.streaming import Emit, streamed
 from skills_di.agent.subscriptions import Subscriber, Subscriptions
-from skills_di.agent.turn import Turn
+from skills_di.agent.turns.history import checked_history
+from skills_di.agent.turns.loop import run_turn
+from skills_di.agent.turns.outputs import output_for
+from skills_di.agent.turns.turn import Turn
 from skills_di.errors import ApprovalRequired, SessionConflict, StoreError, UsageError
 from skills_di.events import ApprovalRequested, Event, TurnEnded
 from skills_di.injection.scopes import Scopes, read_scopes
 from skills_di.injection.secrets import hide_within
 from skills_di.messages import Message, ToolCall, Usage
 from skills_di.records import Row
-from skills_di.tools.frames import Frame, running_frame
-from skills_di.tools.identity import Identity
-from skills_di.tools.runtime import Conversation
-from skills_di.tools.tables import SUBJECTS, table_rows
+from skills_di.tools.calling.frame import Frame, running_frame
+from skills_di.tools.calling.identity import Identity
+from skills_di.tools.calling.runtime import Conversation
+from skills_di.tools.calling.tables import SUBJECTS, table_rows
 
 T = TypeVar("T")
 

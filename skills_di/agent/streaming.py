@@ -5,10 +5,10 @@ import copy
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 
-from skills_di.agent.journal import CallState
+from skills_di.agent.state.journal import CallState
 from skills_di.errors import UsageError
 from skills_di.events import Event, ToolCalled, ToolReturned
-from skills_di.injection.threads import finish
+from skills_di.injection.running.threads import finish
 from skills_di.records import Row
 
 Emit = Callable[[Event], None]

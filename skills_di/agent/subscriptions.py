@@ -6,11 +6,11 @@ import inspect
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
-from skills_di.agent.journal import published
+from skills_di.agent.state.journal import published
 from skills_di.records import Row
-from skills_di.tools.frames import Frame
-from skills_di.tools.identity import Identity
-from skills_di.tools.logs import report
+from skills_di.tools.audit.logs import report
+from skills_di.tools.calling.frame import Frame
+from skills_di.tools.calling.identity import Identity
 
 Subscriber = Callable[[dict[str, Any]], Awaitable[object] | object]
 

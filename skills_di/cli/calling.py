@@ -10,7 +10,7 @@ from skills_di.cli.exits import Exit, Failure
 from skills_di.cli.targets import Target
 from skills_di.cli.terminal import Screen
 from skills_di.errors import UnboundError
-from skills_di.tools.arguments import read_arguments
+from skills_di.tools.schemas.arguments import read_arguments
 
 
 def call(target: Target, name: str, arguments: str, *, yes: bool, as_json: bool) -> None:

@@ -10,11 +10,11 @@ from uuid import UUID
 from skills_di import Implicit, Tool
 from skills_di.cli.targets import Target
 from skills_di.cli.type_names import schema_type, type_name
-from skills_di.injection import hints
-from skills_di.injection.graph import Node, Resolver, Slot, Source, _same
-from skills_di.injection.plans import Purpose
+from skills_di.injection.callables import hints
+from skills_di.injection.callables.signatures import EMPTY, Kind, Signature, key_of, name_of
+from skills_di.injection.plans.graph import Node, Resolver, Slot, Source, _same
+from skills_di.injection.plans.injector import Purpose
 from skills_di.injection.secrets import hide_within
-from skills_di.injection.signatures import EMPTY, Kind, Signature, key_of, name_of
 from skills_di.injection.state import Entry, Override, Scope
 from skills_di.tools.blueprint import Use
 from skills_di.tools.results import to_json_value

@@ -14,7 +14,7 @@ from skills_di.cli.terminal import Screen, Terminal
 from skills_di.cli.transcript import Transcript
 from skills_di.records import LogEntry, SessionInfo
 from skills_di.stores import Store
-from skills_di.tools.canonical import spelling
+from skills_di.tools.schemas.canonical import spelling
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
 

@@ -17,7 +17,7 @@ from skills_di.injection.lifetimes import Owner
 from skills_di.injection.state import Override, Scope, Variable, current_scope
 from skills_di.stores import MemoryStore
 from skills_di.tools.catalog import Offer
-from skills_di.tools.functions import declared_options
+from skills_di.tools.kinds.function import declared_options
 from skills_di.tools.skillset import Prefixed
 
 

@@ -4,7 +4,7 @@ import json
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin
 
-from skills_di.injection import hints
+from skills_di.injection.callables import hints
 
 
 def type_name(hint: Any) -> str:

@@ -6,11 +6,11 @@ from typing import Any, Generic, TypeVar, get_args
 from weakref import WeakSet
 
 from skills_di.errors import DeclarationError, UnboundError, UsageError
-from skills_di.injection.casting import Caster
-from skills_di.injection.cleanup import Run
+from skills_di.injection.callables.casting import Caster
+from skills_di.injection.callables.signatures import EMPTY
 from skills_di.injection.markers import IgnoreDepends
-from skills_di.injection.plans import Injector, Purpose
-from skills_di.injection.signatures import EMPTY
+from skills_di.injection.plans.injector import Injector, Purpose
+from skills_di.injection.running.run import Run
 from skills_di.injection.state import Override, Variable, current_scope
 
 T = TypeVar("T")

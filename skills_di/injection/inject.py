@@ -8,14 +8,14 @@ from typing import Any, TypeVar, overload
 import anyio
 
 from skills_di.errors import DeclarationError
-from skills_di.injection.cleanup import Run
-from skills_di.injection.hints import remember_local_names
-from skills_di.injection.plans import Injector, Purpose
+from skills_di.injection.callables.hints import remember_local_names
+from skills_di.injection.callables.signatures import INJECTED, Injected, Kind, kind_of, own_attribute
+from skills_di.injection.plans.injector import Injector, Purpose
 from skills_di.injection.provider import Provider
-from skills_di.injection.signatures import INJECTED, Injected, Kind, kind_of, own_attribute
+from skills_di.injection.running.run import Run
+from skills_di.injection.running.supervision import supervise
+from skills_di.injection.running.threads import changes
 from skills_di.injection.state import current_scope
-from skills_di.injection.supervision import supervise
-from skills_di.injection.threads import changes
 
 F = TypeVar("F")
 REWRAP = "__skills_di_rewrap__"

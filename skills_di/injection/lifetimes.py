@@ -9,14 +9,14 @@ from contextvars import Context, ContextVar
 from typing import Any, Literal, NamedTuple, TypeVar
 
 from skills_di.errors import DeclarationError, UsageError
-from skills_di.injection import chains
-from skills_di.injection.cleanup import Run
-from skills_di.injection.compiler import Mode, Writer
-from skills_di.injection.graph import Kept, Resolver, Source
-from skills_di.injection.plans import Plan, async_in_sync, first_unbound, make_plan
-from skills_di.injection.signatures import LIFETIME, Kind, Signature, key_of, name_of
+from skills_di.injection.callables.signatures import LIFETIME, Kind, Signature, key_of, name_of
+from skills_di.injection.plans import chains
+from skills_di.injection.plans.compiler import Mode, Writer
+from skills_di.injection.plans.graph import Kept, Resolver, Source
+from skills_di.injection.plans.injector import Plan, async_in_sync, first_unbound, make_plan
+from skills_di.injection.running.run import Run
+from skills_di.injection.running.threads import Outcome, capture, pool, wait_for
 from skills_di.injection.state import NO_SCOPE, Defaults, Override, Scope, Variable, current_scope, remember
-from skills_di.injection.threads import Outcome, capture, pool, wait_for
 
 L = TypeVar("L", bound=Callable[..., Any])
 _building: ContextVar[tuple[Future[Any], ...]] = ContextVar("skills_di.building", default=())

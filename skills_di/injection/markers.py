@@ -6,7 +6,7 @@ from typing import Any
 from fast_depends.dependencies import Dependant
 
 from skills_di.errors import DeclarationError
-from skills_di.injection.hints import remember_local_names
+from skills_di.injection.callables.hints import remember_local_names
 
 
 class Marker(Dependant):

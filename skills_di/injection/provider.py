@@ -7,8 +7,8 @@ from typing import Any
 import fast_depends
 from fast_depends.core import CallModel, build_call_model
 
+from skills_di.injection.callables.signatures import key_of
 from skills_di.injection.scopes import replacement, scope
-from skills_di.injection.signatures import key_of
 from skills_di.injection.state import Defaults, Loader, Override, current_scope
 
 

@@ -8,8 +8,8 @@ from typing import Any, TypeAlias
 from weakref import WeakKeyDictionary
 
 from skills_di.errors import DeclarationError, ScopeMismatch, UsageError
-from skills_di.injection import signatures
-from skills_di.injection.signatures import EMPTY, Signature, lifetime_of, name_of
+from skills_di.injection.callables import signatures
+from skills_di.injection.callables.signatures import EMPTY, Signature, lifetime_of, name_of
 from skills_di.injection.state import Defaults, Loader, Override, Scope, Variable, current_scope
 
 _Item: TypeAlias = Mapping[Any, Loader] | tuple[Defaults, Loader, Loader] | Override

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Protocol
 from weakref import WeakKeyDictionary
 
+from skills_di.injection.callables.signatures import EMPTY, Signature
 from skills_di.injection.secrets import spellings
-from skills_di.injection.signatures import EMPTY, Signature
 
 CACHE_SIZE = 256
 

@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 
 from skills_di.errors import ToolError
 from skills_di.integrations.hosting import identity_of
-from skills_di.tools.arguments import read_arguments
-from skills_di.tools.calls import new_call_id
-from skills_di.tools.dispatch import NOBODY_TO_ASK, Dispatch, Request
-from skills_di.tools.frames import Frame
-from skills_di.tools.identity import owner_text
-from skills_di.tools.policy import denial
+from skills_di.tools.calling.current import new_call_id
+from skills_di.tools.calling.door import NOBODY_TO_ASK, Dispatch, Request
+from skills_di.tools.calling.frame import Frame
+from skills_di.tools.calling.identity import owner_text
+from skills_di.tools.calling.policy import denial
 from skills_di.tools.results import ToolResult
+from skills_di.tools.schemas.arguments import read_arguments
 from skills_di.tools.toolbox import Toolbox
 
 Arguments = Mapping[str, Any] | str | None

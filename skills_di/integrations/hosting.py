@@ -7,7 +7,7 @@ from typing import TypeAlias, TypeVar
 
 from skills_di.errors import DeclarationError, UnboundError
 from skills_di.injection.scopes import Scopes, read_scopes
-from skills_di.tools.identity import Identity
+from skills_di.tools.calling.identity import Identity
 from skills_di.tools.toolbox import Toolbox
 
 Context = TypeVar("Context")

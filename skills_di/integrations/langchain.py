@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import PrivateAttr
 
 from skills_di._extras import needs_extra
-from skills_di.agent.queueing import run_sync
+from skills_di.agent.state.queue import run_sync
 from skills_di.integrations.approvals import DECLINED, STALE, Arguments, OpenQuestions, call_or_ask, refusal
 from skills_di.integrations.hosting import ScopesHook, checked_hook, checked_toolbox, view_for
 from skills_di.tools.results import ToolResult

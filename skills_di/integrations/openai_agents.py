@@ -5,8 +5,8 @@ from typing import Any
 from skills_di._extras import needs_extra
 from skills_di.integrations.approvals import STALE, OpenQuestions, would_ask
 from skills_di.integrations.hosting import ScopesHook, checked_hook, checked_toolbox, view_for
-from skills_di.tools.calls import new_call_id
-from skills_di.tools.policy import Decision
+from skills_di.tools.calling.current import new_call_id
+from skills_di.tools.calling.policy import Decision
 from skills_di.tools.results import ToolResult
 from skills_di.tools.tool import Tool
 from skills_di.tools.toolbox import Toolbox

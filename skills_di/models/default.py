@@ -2,9 +2,9 @@
 
 import os
 
-from skills_di.models.chat import OpenAIChat
+from skills_di.models.openai.chat import OpenAIChat
+from skills_di.models.openai.responses import OpenAIResponses
 from skills_di.models.protocol import Model
-from skills_di.models.responses import OpenAIResponses
 
 DEFAULT_NAME = "gpt-6.2-sol"
 

@@ -7,13 +7,13 @@ from typing import Annotated, Any
 
 from typing_extensions import Doc
 
+from skills_di.data_files import FilePath, read_json, read_toml
 from skills_di.errors import DeclarationError, ToolError
 from skills_di.injection.markers import IgnoreDepends
 from skills_di.prompts.nearest import no_such
-from skills_di.tools.canonical import spelling
-from skills_di.tools.data_files import FilePath, read_json, read_toml
-from skills_di.tools.functions import read_function
+from skills_di.tools.kinds.function import read_function
 from skills_di.tools.options import Access, Options, legal_name
+from skills_di.tools.schemas.canonical import spelling
 from skills_di.tools.tool import Tool
 
 _Loader = Callable[..., Any]

@@ -9,8 +9,8 @@ from skills_di._extras import needs_extra
 from skills_di.errors import DeclarationError, TemplateError, ToolError
 from skills_di.injection.secrets import hide_within
 from skills_di.prompts.nearest import no_such
-from skills_di.tools.frames import Frame
-from skills_di.tools.nested_calls import NestedCalls, by_name
+from skills_di.tools.calling.frame import Frame
+from skills_di.tools.calling.nested import NestedCalls, by_name
 from skills_di.tools.results import to_json_value
 from skills_di.tools.tool import Tool
 

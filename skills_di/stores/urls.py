@@ -16,13 +16,13 @@ def open_store(url: str) -> Store:
         return MemoryStore()
     if isinstance(url, str) and url.startswith("sqlite://"):
         with needs_extra("A SQLite store", "sqlite"):
-            from skills_di.stores.sql import SQLStore
-            from skills_di.stores.sqlite import SQLite
+            from skills_di.stores.sql.sqlite import SQLite
+            from skills_di.stores.sql.store import SQLStore
         return SQLStore(SQLite(url))
     if isinstance(url, str) and url.startswith(("postgresql://", "postgres://", "postgresql+psycopg://")):
         with needs_extra("A PostgreSQL store", "postgres"):
-            from skills_di.stores.postgres import PostgreSQL
-            from skills_di.stores.sql import SQLStore
+            from skills_di.stores.sql.postgres import PostgreSQL
+            from skills_di.stores.sql.store import SQLStore
         return SQLStore(PostgreSQL(url))
     # The URL is not repeated: it may hold a password.
     raise StoreError(

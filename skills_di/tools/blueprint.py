@@ -7,14 +7,14 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from skills_di.errors import DeclarationError
-from skills_di.injection.graph import Kept, Node
-from skills_di.injection.plans import Injector, Purpose, all_nodes
-from skills_di.injection.signatures import EMPTY
+from skills_di.injection.callables.signatures import EMPTY
+from skills_di.injection.plans.graph import Kept, Node
+from skills_di.injection.plans.injector import Injector, Purpose, all_nodes
 from skills_di.injection.state import NO_SCOPE, Scope, Variable
 from skills_di.messages import ToolDefinition
-from skills_di.tools.arguments import Parameters
-from skills_di.tools.canonical import digest
 from skills_di.tools.options import Options
+from skills_di.tools.schemas.arguments import Parameters
+from skills_di.tools.schemas.canonical import digest
 
 
 class Use(NamedTuple):

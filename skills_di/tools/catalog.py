@@ -7,9 +7,9 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from skills_di.errors import DeclarationError, ToolError
-from skills_di.injection.graph import Kept
+from skills_di.injection.callables.signatures import EMPTY
 from skills_di.injection.lifetimes import Owner, lifetime
-from skills_di.injection.signatures import EMPTY
+from skills_di.injection.plans.graph import Kept
 from skills_di.injection.state import Defaults, Scope, Shape, Variable
 from skills_di.messages import ToolDefinition
 from skills_di.records import ToolVersion

@@ -5,10 +5,10 @@ from typing import Any, TypedDict, TypeVar, Unpack, overload
 
 from skills_di.errors import DeclarationError
 from skills_di.injection.inject import REWRAP, injecting, marked
-from skills_di.injection.plans import Injector
+from skills_di.injection.plans.injector import Injector
 from skills_di.injection.state import Defaults
 from skills_di.tools.direct_calls import logged
-from skills_di.tools.functions import DECLARED, innermost
+from skills_di.tools.kinds.function import DECLARED, innermost
 from skills_di.tools.options import Access, Approval, Options, legal_name
 
 F = TypeVar("F")

@@ -5,14 +5,14 @@ from collections.abc import Callable
 from typing import Any
 
 from skills_di.errors import ToolError
-from skills_di.injection.plans import Injector, Purpose
-from skills_di.injection.signatures import kind_of
+from skills_di.injection.callables.signatures import kind_of
+from skills_di.injection.plans.injector import Injector, Purpose
+from skills_di.injection.running.threads import Outcome, capture, on_thread
 from skills_di.injection.state import current_scope
-from skills_di.injection.threads import Outcome, capture, on_thread
 from skills_di.limits import Limits
-from skills_di.tools import logs
-from skills_di.tools.calls import active, new_call_id
-from skills_di.tools.functions import blueprint_of
+from skills_di.tools.audit import logs
+from skills_di.tools.calling.current import active, new_call_id
+from skills_di.tools.kinds.function import blueprint_of
 from skills_di.tools.options import Options
 from skills_di.tools.results import ToolResult, render
 

@@ -9,8 +9,8 @@ from functools import cached_property
 from typing import Any
 
 from skills_di.errors import DeclarationError
-from skills_di.injection.plans import Injector
-from skills_di.injection.signatures import name_of
+from skills_di.injection.callables.signatures import name_of
+from skills_di.injection.plans.injector import Injector
 from skills_di.limits import require_positive
 
 LEGAL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")

@@ -8,7 +8,7 @@ from typing import Any
 
 from skills_di.errors import DeclarationError
 from skills_di.injection.markers import Marker
-from skills_di.tools.functions import class_docstring, declared_options
+from skills_di.tools.kinds.function import class_docstring, declared_options
 from skills_di.tools.options import legal_name
 from skills_di.tools.tool import Tool, as_tool
 

@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any, Unpack
 
+from skills_di.data_files import FilePath
 from skills_di.errors import DeclarationError
 from skills_di.injection.state import remember
 from skills_di.tools.blueprint import Blueprint
-from skills_di.tools.data_files import FilePath
-from skills_di.tools.functions import read_function
+from skills_di.tools.kinds.function import read_function
+from skills_di.tools.kinds.schema import Handler, Keywords, file_blueprints, schema_blueprint
 from skills_di.tools.options import Access, wire_name
-from skills_di.tools.schema_tools import Handler, Keywords, file_blueprints, schema_blueprint
 
 
 class Tool:
@@ -77,7 +77,7 @@ class Tool:
             options: As for `from_schema`. `timeout` is 5 seconds unless set, sleep and tool calls included. The tool
                 is a view action unless one of `tools` may write.
         """
-        from skills_di.tools.code_tools import code_blueprint  # It calls tools, so it is built on this module.
+        from skills_di.tools.kinds.code import code_blueprint  # It calls tools, so it is built on this module.
 
         return Tool(code_blueprint(source, inject or {}, tools, memory, options))
 

@@ -10,12 +10,12 @@ from skills_di.errors import DeclarationError
 from skills_di.injection.scopes import Scopes, read_scopes
 from skills_di.injection.state import Override
 from skills_di.limits import Limits
+from skills_di.tools.audit.logs import Log, checked_log, report
+from skills_di.tools.calling.door import FAILED, Approver, dispatch
+from skills_di.tools.calling.frame import Frame
+from skills_di.tools.calling.runtime import Conversation, Runtime
 from skills_di.tools.catalog import Addable
-from skills_di.tools.dispatch import FAILED, Approver, dispatch
-from skills_di.tools.frames import Frame
-from skills_di.tools.logs import Log, checked_log, report
 from skills_di.tools.results import ToolResult
-from skills_di.tools.runtime import Conversation, Runtime
 from skills_di.tools.skillset import Skill
 from skills_di.tools.tool import Tool
 

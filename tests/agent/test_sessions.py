@@ -22,7 +22,7 @@ from skills_di import (
     tool_method,
     view_action,
 )
-from skills_di.agent.history import window
+from skills_di.agent.turns.history import window
 from skills_di.errors import CastError, DeclarationError, ScopeMismatch, TemplateError, UnboundError, UsageError
 from skills_di.prompts import Template
 from skills_di.stores import MemoryStore

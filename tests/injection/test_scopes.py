@@ -6,7 +6,7 @@ import pytest
 
 from skills_di import Depends, IgnoreDepends, Implicit, Provider, Toolbox, inject, scope, view_action
 from skills_di.errors import CastError, DeclarationError, UnboundError
-from skills_di.injection.compiler import _compile
+from skills_di.injection.plans.compiler import _compile
 from skills_di.injection.state import current_scope
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from skills_di.models import OpenAIChat, OpenAIResponses
-from skills_di.models.transport import pool
+from skills_di.models.http import pool
 from tests.support.fake_openai import FakeOpenAI
 
 

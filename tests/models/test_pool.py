@@ -10,7 +10,7 @@ import pytest
 
 from skills_di.messages import ModelRequest
 from skills_di.models import OpenAIChat
-from skills_di.models.transport import pool
+from skills_di.models.http import pool
 from tests.models.asking import ask, user
 from tests.support.fake_openai import HANG, FakeOpenAI, Raw, allow_many_sockets, in_process, sse
 from tests.support.services import unavailable
@@ -113,7 +113,7 @@ async def test_requests_beyond_the_socket_budget_wait_their_turn(transport, monk
 async def test_ten_thousand_requests_are_in_flight_at_once(transport, monkeypatch):
     if allow_many_sockets() < 20_000:
         unavailable("this needs a limit of 20,000 open files")
-    monkeypatch.setattr("skills_di.models.transport.policy.RETRIES", 0)
+    monkeypatch.setattr("skills_di.models.http.policy.RETRIES", 0)
     with in_process(gather=10_000) as url:
         asked = (ask(OpenAIChat("m", base_url=url, api_key=f"key-{n}"), str(n)) for n in range(10_000))
         replies = await asyncio.gather(*asked)

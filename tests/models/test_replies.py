@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from skills_di.errors import ModelError
 from skills_di.messages import ModelCall, ModelReply, Usage
 from skills_di.models import OpenAIChat, OpenAIResponses
-from skills_di.models.sse import EventSplitter
+from skills_di.models.http.sse import EventSplitter
 from tests.models.asking import ask
 from tests.support.fake_openai import Raw, sse
 
@@ -111,7 +111,7 @@ async def test_the_token_limit_is_reported(fake, api, response):
     ],
 )
 async def test_a_usable_reply_is_not_lost_to_a_quirk(fake, api, response, monkeypatch):
-    monkeypatch.setattr("skills_di.models.endpoint._DRAIN_SECONDS", 0.01)
+    monkeypatch.setattr("skills_di.models.openai.endpoint._DRAIN_SECONDS", 0.01)
     assert await reply_from(fake, api, response, stream=True) == ModelReply(text="hi", usage=Usage(1))
 
 

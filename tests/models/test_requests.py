@@ -11,7 +11,7 @@ from skills_di.errors import ModelError, UsageError
 from skills_di.messages import ModelRequest, ToolDefinition, Usage
 from skills_di.models import OpenAIChat, OpenAIResponses
 from skills_di.models.default import DEFAULT_NAME, default_model
-from skills_di.models.transport import pool
+from skills_di.models.http import pool
 from tests.models.asking import CLOSED, COUNT, answered, ask, user
 from tests.support.fake_openai import script
 
@@ -109,7 +109,7 @@ async def test_a_response_format_never_shuts_tools_out(fake, stream, step, tools
 
 
 async def test_the_hosted_api_gets_tools_and_a_format_together(fake, monkeypatch):
-    monkeypatch.setattr("skills_di.models.endpoint._HOSTED", "127.0.0.1")
+    monkeypatch.setattr("skills_di.models.openai.endpoint._HOSTED", "127.0.0.1")
     await ask(OpenAIChat("m", base_url=fake.url, api_key="k"), tools=[COUNT], output_schema=CLOSED)
     assert [request.body.keys() >= {"tools", "response_format"} for request in fake.requests] == [True]
 
@@ -217,5 +217,5 @@ def test_the_sdk_knows_the_default_model():
 def test_making_a_model_imports_no_http_library():
     code = "import sys, skills_di.models as m; m.OpenAIChat('a'); m.OpenAIResponses('b'); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
-    assert "skills_di.models.chat" in loaded
+    assert "skills_di.models.openai.chat" in loaded
     assert not {"openai", "aiohttp", "httpx2"} & set(loaded)

@@ -4,7 +4,7 @@ from typing import Any, Literal
 import pytest
 from pydantic import BaseModel, ConfigDict, TypeAdapter
 
-from skills_di.models.strict import is_strict
+from skills_di.models.openai.strict import is_strict
 from tests.models.asking import CLOSED
 
 

@@ -15,7 +15,7 @@ import pytest
 from skills_di.errors import ModelError, UsageError
 from skills_di.messages import ModelRequest
 from skills_di.models import OpenAIChat
-from skills_di.models.transport import policy
+from skills_di.models.http import policy
 from tests.models.asking import ask, user
 from tests.support.fake_openai import DROP, HANG, FakeOpenAI, Raw, failure, sse
 from tests.support.services import free_port, program

@@ -10,7 +10,7 @@ import openai
 
 from skills_di.messages import ModelRequest, ToolDefinition
 from skills_di.models import OpenAIChat
-from skills_di.models.transport import pool
+from skills_di.models.http import pool
 from tests.models.asking import CLOSED, user
 from tests.support.fake_openai import in_process
 

@@ -23,7 +23,7 @@ from skills_di import (
     tool_method,
     view_action,
 )
-from skills_di.stores.migrations import VERSION
+from skills_di.stores.sql.migrations import VERSION
 from skills_di.testing import ScriptedModel, call
 from tests.stores.samples import connect
 from tests.support.postgres import new_database, programs

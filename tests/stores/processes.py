@@ -9,7 +9,7 @@ from skills_di.errors import SessionConflict
 # Each child is forked from a clean process that has done the slow imports, and shares nothing with the test.
 context = multiprocessing.get_context("forkserver")
 context.set_forkserver_preload(
-    ["pytest", "skills_di", "skills_di.testing", "skills_di.stores.postgres", "skills_di.stores.sqlite"]
+    ["pytest", "skills_di", "skills_di.testing", "skills_di.stores.sql.postgres", "skills_di.stores.sql.sqlite"]
 )
 
 PATIENCE = 90

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import pytest
 
 from skills_di.errors import StoreError
-from skills_di.stores import postgres
+from skills_di.stores.sql import postgres
 from tests.stores.faults import full, locked
 from tests.stores.samples import ANN, LONG, entry, said, sql, write
 from tests.support.postgres import PASSWORD

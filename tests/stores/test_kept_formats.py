@@ -5,8 +5,8 @@ from sqlalchemy import inspect
 
 from skills_di import SkillsAgent
 from skills_di.errors import ScopeMismatch
-from skills_di.stores.migrations import VERSION
-from skills_di.stores.tables import metadata
+from skills_di.stores.sql.migrations import VERSION
+from skills_di.stores.sql.tables import metadata
 from skills_di.testing import ScriptedModel, call
 from tests.stores.make_fixture import FORMATS, GREETING, Clinic, patient
 from tests.stores.samples import connect, contents

@@ -3,7 +3,8 @@ from functools import partial
 import pytest
 
 from skills_di.errors import StoreError
-from skills_di.stores import ToolVersion, migrations, open_store
+from skills_di.stores import ToolVersion, open_store
+from skills_di.stores.sql import migrations
 from tests.stores.processes import barrier, exit_codes, running
 from tests.stores.samples import ANN, entry, said, sql, write
 

@@ -73,7 +73,7 @@ def test_a_store_shows_where_it_is_and_no_password(scheme):
 )
 def test_a_missing_extra_is_named_at_once(monkeypatch, url, missing, extra):
     monkeypatch.setitem(sys.modules, missing, None)
-    monkeypatch.delitem(sys.modules, f"skills_di.stores.{extra}", raising=False)
+    monkeypatch.delitem(sys.modules, f"skills_di.stores.sql.{extra}", raising=False)
     with pytest.raises(MissingExtra, match=rf"\.\[{extra}\]"):
         open_store(url)
 

@@ -215,7 +215,7 @@ async def test_an_async_write_that_times_out_rolls_back_and_is_reported_unknown(
 @pytest.mark.parametrize("async_loader", [False, True])
 @pytest.mark.parametrize("ending", [TimeoutError, asyncio.CancelledError])
 async def test_a_stopped_sync_write_keeps_its_resources_and_holds_later_calls(ending, async_loader, monkeypatch):
-    monkeypatch.setattr("skills_di.injection.supervision.GRACE_SECONDS", 0.01)
+    monkeypatch.setattr("skills_di.injection.running.supervision.GRACE_SECONDS", 0.01)
     log, started, release = [], threading.Event(), threading.Event()
 
     async def awaited(): ...

@@ -14,9 +14,9 @@ from pydantic import Field
 from skills_di import ApprovalRequired, Depends, IgnoreDepends, SkillsAgent, Tool, Toolbox, tool_method, view_action
 from skills_di.errors import DeclarationError, UsageError
 from skills_di.manifest import Manifest
+from skills_di.manifest.schema_changes import breaks
 from skills_di.stores import MemoryStore
 from skills_di.testing import ScriptedModel, call
-from skills_di.tools.schema_changes import breaks
 from tests.tools.versioned_tools import toolbox
 
 KEPT = Path(__file__).with_name("manifest_v1.json")

@@ -19,9 +19,9 @@ from skills_di.injection.state import Loader
 from skills_di.integrations.mcp.pins import PinnedParameters, Pins, pinning
 from skills_di.integrations.mcp.stripping import description_without, schema_without
 from skills_di.limits import require_positive
-from skills_di.tools.dispatch import UNKNOWN
+from skills_di.tools.calling.door import UNKNOWN
+from skills_di.tools.kinds.schema import Keywords
 from skills_di.tools.options import Approval
-from skills_di.tools.schema_tools import Keywords
 from skills_di.tools.skillset import SkillSet
 from skills_di.tools.tool import Tool
 

@@ -11,7 +11,7 @@ from mcp.types.version import MODERN_PROTOCOL_VERSIONS, is_version_at_least
 
 from skills_di.integrations.approvals import DECLINED, STALE, OpenQuestions, call_or_ask, refusal
 from skills_di.messages import ToolCall
-from skills_di.tools.policy import Decision
+from skills_di.tools.calling.policy import Decision
 from skills_di.tools.results import ToolResult
 from skills_di.tools.toolbox import Toolbox
 

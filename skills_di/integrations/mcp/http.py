@@ -20,11 +20,11 @@ from starlette.types import Receive, Scope, Send
 
 from skills_di.errors import DeclarationError, ScopeMismatch, UsageError
 from skills_di.injection.implicit import Implicit
+from skills_di.injection.running.threads import finish
 from skills_di.injection.scopes import Scopes, read_scopes
-from skills_di.injection.threads import finish
 from skills_di.integrations.hosting import ScopesHook, ask_hook, checked_hook, checked_toolbox, identity_of
 from skills_di.integrations.mcp.server import build_server
-from skills_di.tools.identity import owner_text
+from skills_di.tools.calling.identity import owner_text
 from skills_di.tools.toolbox import Toolbox
 
 LOOPBACK = ("127.0.0.1", "localhost", "[::1]")

@@ -9,9 +9,9 @@ from skills_di.errors import DeclarationError
 from skills_di.injection.markers import IgnoreDepends
 from skills_di.injection.state import Loader
 from skills_di.limits import Limits
-from skills_di.tools.arguments import unknown_arguments
 from skills_di.tools.results import to_json_value
-from skills_di.tools.schema_parameters import SchemaParameters
+from skills_di.tools.schemas.arguments import unknown_arguments
+from skills_di.tools.schemas.given import SchemaParameters
 
 Schema = dict[str, Any]
 

@@ -15,9 +15,9 @@ from skills_di.integrations.temporal.bindings import to_override
 from skills_di.integrations.temporal.failures import to_failure
 from skills_di.integrations.temporal.turns import SharedLedger, StepTurn
 from skills_di.integrations.temporal.wire import Activity, Address, Outcome, Payload, Request, Step, pack, unpack
-from skills_di.tools.frames import Frame
-from skills_di.tools.identity import owner_text
-from skills_di.tools.runtime import Conversation
+from skills_di.tools.calling.frame import Frame
+from skills_di.tools.calling.identity import owner_text
+from skills_di.tools.calling.runtime import Conversation
 
 Input = TypeVar("Input", Request, Step)
 

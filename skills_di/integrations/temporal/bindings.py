@@ -5,8 +5,8 @@ from contextlib import suppress
 from typing import Any
 
 from skills_di.errors import DeclarationError, UsageError
+from skills_di.injection.callables.signatures import name_of
 from skills_di.injection.implicit import Implicit, implicits_named
-from skills_di.injection.signatures import name_of
 from skills_di.injection.state import Override, Variable
 from skills_di.integrations.temporal.wire import Binding
 from skills_di.tools.results import to_json_value

@@ -13,18 +13,18 @@ from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError
 from typing_extensions import TypeForm
 
-from skills_di.agent.outputs import output_for
+from skills_di.agent.turns.outputs import output_for
 from skills_di.errors import ApprovalRequired, LimitExceeded, UsageError
+from skills_di.injection.running.threads import finish
 from skills_di.injection.scopes import Scopes, read_scopes
 from skills_di.injection.state import current_scope
-from skills_di.injection.threads import finish
 from skills_di.integrations.temporal import wire
 from skills_di.integrations.temporal.bindings import to_binding, to_variables
 from skills_di.integrations.temporal.failures import from_failure
 from skills_di.integrations.temporal.wire import Address, Outcome, OutputFormat, Payload, Request, pack, size, unpack
 from skills_di.messages import ToolCall
 from skills_di.stores.refusals import check_id
-from skills_di.tools.frames import running_frame
+from skills_di.tools.calling.frame import running_frame
 from skills_di.tools.results import to_json_value
 
 T = TypeVar("T")

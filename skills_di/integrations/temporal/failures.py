@@ -8,7 +8,7 @@ from temporalio.exceptions import ActivityError, ApplicationError, ApplicationEr
 from skills_di import errors
 from skills_di.errors import MissingExtra, ModelError, SessionConflict, SkillsError, StoreError
 from skills_di.injection.secrets import hide
-from skills_di.tools.logs import report
+from skills_di.tools.audit.logs import report
 
 _LONGEST_MESSAGE = 10_000
 

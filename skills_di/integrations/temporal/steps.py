@@ -15,11 +15,11 @@ from dataclasses import replace
 from temporalio import activity
 
 from skills_di.errors import LimitExceeded, SessionConflict, UsageError
-from skills_di.injection.threads import wait_for
+from skills_di.injection.running.threads import wait_for
 from skills_di.integrations.temporal.outputs import SchemaOutput
 from skills_di.integrations.temporal.turns import StepTurn
 from skills_di.integrations.temporal.wire import PAYLOAD_BYTES, Hold, Outcome, Request, Step, pack, size
-from skills_di.tools.logs import logger
+from skills_di.tools.audit.logs import logger
 
 
 async def open_request(turn: StepTurn, request: Request) -> Outcome:

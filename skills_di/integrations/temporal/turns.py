@@ -4,13 +4,13 @@ import asyncio
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 
-from skills_di.agent.journal import NEW_TURN, NEW_TYPED_TURN, CallState
-from skills_di.agent.ledger import StoredLedger, in_store
-from skills_di.agent.loop import Status
-from skills_di.agent.turn import Turn
-from skills_di.injection.threads import finish
+from skills_di.agent.state.conversation import StoredLedger, in_store
+from skills_di.agent.state.journal import NEW_TURN, NEW_TYPED_TURN, CallState
+from skills_di.agent.turns.loop import Status
+from skills_di.agent.turns.turn import Turn
+from skills_di.injection.running.threads import finish
 from skills_di.records import Lease, Row
-from skills_di.tools.dispatch import interrupted
+from skills_di.tools.calling.door import interrupted
 
 
 class SharedLedger(StoredLedger):

@@ -10,7 +10,7 @@ from typing import Any, Literal, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
-from skills_di.agent.loop import Progress, Status
+from skills_di.agent.turns.loop import Progress, Status
 from skills_di.errors import UsageError
 from skills_di.messages import ToolCall
 

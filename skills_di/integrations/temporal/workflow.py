@@ -14,7 +14,7 @@ from temporalio import workflow
 from temporalio.common import RetryPolicy
 from temporalio.exceptions import ActivityError
 
-from skills_di.agent.loop import Progress, Status, run_turn
+from skills_di.agent.turns.loop import Progress, Status, run_turn
 from skills_di.errors import SessionConflict, SkillsError
 from skills_di.integrations.temporal.failures import from_failure, to_failure
 from skills_di.integrations.temporal.wire import WORKFLOW, Activity, Hold, Outcome, Payload, Request, Step, pack, unpack

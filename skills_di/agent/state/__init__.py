@@ -1,0 +1,1 @@
+"""A session's rows, and the state that follows from them."""

@@ -1,0 +1,91 @@
+"""Making turns wait for each other, and sync callers wait for turns, across threads and event loops."""
+
+import asyncio
+import atexit
+import os
+import threading
+from collections.abc import Coroutine
+from concurrent.futures import Future
+from functools import cache
+from typing import Any, TypeVar
+
+from skills_di.errors import SessionConflict, UsageError
+from skills_di.injection.running.threads import wait_for
+
+T = TypeVar("T")
+_lock = threading.Lock()
+
+
+class TurnQueue:
+    """First come, first served. Unlike `asyncio.Lock` it belongs to no event loop."""
+
+    __slots__ = ("_last",)
+
+    def __init__(self) -> None:
+        self._last: Future[None] | None = None
+
+    async def enter(self, *, wait: bool) -> Future[None]:
+        """Return, once it is the caller's turn, the ticket to `leave` with."""
+        ticket: Future[None] = Future()
+        with _lock:
+            if (before := self._last) is not None and not wait:
+                raise SessionConflict(
+                    "the agent's default session is one conversation, and a turn is already running in it. "
+                    "Give each conversation its own: agent.session(...).answer(...)."
+                )
+            self._last = ticket
+        if before is not None:
+            try:
+                await wait_for(before)
+            except BaseException:
+                before.add_done_callback(lambda _: self.leave(ticket))
+                raise
+        return ticket
+
+    def leave(self, ticket: Future[None]) -> None:
+        with _lock:
+            if self._last is ticket:
+                self._last = None
+        ticket.set_result(None)
+
+
+def run_sync(turn: Coroutine[Any, Any, T]) -> T:
+    """Run on one long-lived event loop, so that connections and async long-lived values last from call to call."""
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        pass
+    else:
+        turn.close()
+        raise UsageError("answer_sync would block the running event loop. Use `await ....answer(...)` here.")
+    with _lock:
+        loop = _background_loop()
+    running = asyncio.run_coroutine_threadsafe(turn, loop)
+    try:
+        return running.result()
+    finally:
+        running.cancel()
+
+
+@cache
+def _background_loop() -> asyncio.AbstractEventLoop:
+    started: Future[asyncio.AbstractEventLoop] = Future()
+    exiting: Future[None] = Future()
+
+    async def serve() -> None:
+        started.set_result(asyncio.get_running_loop())
+        await asyncio.wrap_future(exiting)
+
+    def stop() -> None:
+        if thread.is_alive():
+            exiting.set_result(None)
+            thread.join(5)
+
+    thread = threading.Thread(target=lambda: asyncio.run(serve()), name="skills-di-sync", daemon=True)
+    thread.start()
+    atexit.register(stop)
+    return started.result()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_background_loop.cache_clear)

@@ -1,0 +1,1 @@
+"""One turn: the loop, and what its steps do."""

@@ -1,0 +1,58 @@
+"""`output=`: asking the model for a typed answer, and reading it."""
+
+import json
+import re
+from functools import lru_cache
+from typing import Any
+
+from pydantic import PydanticUserError, TypeAdapter, ValidationError
+from typing_extensions import TypedDict
+
+from skills_di.errors import DeclarationError, OutputError
+from skills_di.tools.schemas.typed import UntitledSchema, describe_problems
+
+_FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL)
+
+
+class Output:
+    def __init__(self, hint: Any) -> None:
+        try:
+            self._adapters = [TypeAdapter(hint)]
+            self.schema = self._adapters[0].json_schema(schema_generator=UntitledSchema)
+            # Model APIs want an object at the root, so any other type travels as {"value": ...}.
+            if "properties" not in self.schema:
+                define: Any = TypedDict
+                self._adapters.insert(0, TypeAdapter(define("Answer", {"value": hint})))
+                self.schema = self._adapters[0].json_schema(schema_generator=UntitledSchema)
+                self.schema["additionalProperties"] = False
+        except PydanticUserError as error:
+            raise DeclarationError(f"output= takes a type that pydantic can validate, and {hint!r} is none.") from error
+        self.instructions = f"Give your final answer as JSON alone, fitting this schema: {json.dumps(self.schema)}"
+
+    def read(self, text: str) -> Any:
+        """The answer in the text. Raises `OutputError` with what is wrong."""
+        text = text.strip()
+        if not text.startswith(("{", "[", '"')) and (fenced := _FENCED.search(text)):
+            text = fenced[1]
+        problems: list[str] = []
+        for adapter in self._adapters:
+            try:
+                value = adapter.validate_json(text.encode(errors="replace"))
+            except ValidationError as error:
+                problems = problems or describe_problems(error)
+            else:
+                return value if adapter is self._adapters[-1] else value["value"]
+        raise OutputError("\n- ".join(["the answer does not fit the schema:", *problems[:10]]))
+
+
+_cached = lru_cache(maxsize=128)(Output)
+
+
+def output_for(hint: Any) -> Output | None:
+    if hint is None or hint is str:
+        return None
+    try:
+        hash(hint)
+    except TypeError:
+        return Output(hint)
+    return _cached(hint)

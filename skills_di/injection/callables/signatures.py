@@ -1,0 +1,254 @@
+"""Reading any callable's parameters, markers and kind."""
+
+import enum
+import functools
+import inspect
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from types import FunctionType, MethodType
+from typing import Any, NamedTuple, get_args
+from weakref import WeakKeyDictionary
+
+from fast_depends.dependencies import Dependant
+from fast_depends.library import CustomField
+from fast_depends.utils import is_async_gen_callable, is_coroutine_callable, is_gen_callable
+from pydantic.fields import FieldInfo
+
+from skills_di.errors import DeclarationError
+from skills_di.injection.callables import hints
+
+EMPTY: Any = inspect.Parameter.empty
+INJECTED = "__skills_di_injected__"
+LIFETIME = "__skills_di_lifetime__"
+
+
+class Kind(enum.IntEnum):
+    # An IntEnum, whose hash is not computed in Python: it is in the key of every shape.
+    FUNCTION = enum.auto()
+    GENERATOR = enum.auto()
+    COROUTINE = enum.auto()
+    ASYNC_GENERATOR = enum.auto()
+
+    @property
+    def is_async(self) -> bool:
+        return self in (Kind.COROUTINE, Kind.ASYNC_GENERATOR)
+
+    @property
+    def yields(self) -> bool:
+        return self in (Kind.GENERATOR, Kind.ASYNC_GENERATOR)
+
+
+class Injected(NamedTuple):
+    """Left on the wrapper that `inject` makes. `functools.wraps` copies it outward, so it names its own wrapper."""
+
+    wrapper: Callable[..., Any]
+    function: Callable[..., Any]
+    provider: Any
+
+
+@dataclass(frozen=True, slots=True)
+class Parameter:
+    name: str
+    position: int | None
+    """None if keyword-only."""
+    positional_only: bool
+    hint: Any
+    """With no marker in it."""
+    default: Any
+    marker: Dependant | None
+    problem: str
+    """Why the hint could not be evaluated, if it could not."""
+    opaque: bool
+    """True if the part that could not be evaluated may be a marker."""
+
+    @property
+    def visible(self) -> bool:
+        return self.marker is None or getattr(self.marker, "visible", False)
+
+
+@dataclass(frozen=True, slots=True)
+class Signature:
+    kind: Kind
+    parameters: tuple[Parameter, ...] = ()
+    """Without `*args`, `**kwargs` and whatever a `partial` has bound."""
+
+    @property
+    def self_sufficient(self) -> bool:
+        """True if a call with no arguments is all that it takes."""
+        return all(p.marker is None and p.default is not EMPTY and not p.opaque for p in self.parameters)
+
+
+class _ByIdentity:
+    """The key of a callable that cannot be hashed."""
+
+    def __init__(self, loader: object) -> None:
+        self.loader = loader
+
+    def __hash__(self) -> int:
+        return id(self.loader)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _ByIdentity) and other.loader is self.loader
+
+
+def own_attribute(call: Any, name: str) -> Any:
+    """An attribute that was set on this very callable: not inherited, and not made up by a mock or a proxy."""
+    return getattr(call.__func__ if isinstance(call, MethodType) else call, "__dict__", {}).get(name)
+
+
+def unwrap(call: Callable[..., Any]) -> Callable[..., Any]:
+    """Remove our own `inject` wrapper or fast-depends', whose work a plan does itself. Any other wrapper must run."""
+    if isinstance(call, MethodType):
+        function = unwrap(call.__func__)
+        return call if function is call.__func__ else MethodType(function, call.__self__)
+    injected: Injected | None = own_attribute(call, INJECTED)
+    if injected is not None and injected.wrapper is call:
+        return injected.function
+    stock: Callable[..., Any] | None = own_attribute(call, "_fastdepends_call_")
+    return stock if stock is not None and own_attribute(call, "__wrapped__") is stock else call
+
+
+def lifetime_of(loader: Callable[..., Any]) -> str | None:
+    level: str | None = own_attribute(loader, LIFETIME)
+    return lifetime_of(loader.func) if level is None and isinstance(loader, functools.partial) else level
+
+
+def provider_of(call: Callable[..., Any]) -> Any:
+    injected: Injected | None = own_attribute(call, INJECTED)
+    return injected and injected.provider
+
+
+def key_of(loader: Callable[..., Any]) -> Hashable:
+    """What overrides and caches know a loader by."""
+    if type(loader) is FunctionType and not loader.__dict__:
+        return loader
+    loader = unwrap(loader)
+    try:
+        hash(loader)
+    except TypeError:
+        return _ByIdentity(loader)
+    return loader
+
+
+def name_of(call: Any) -> str:
+    """A callable's name. Never its repr, which for a `partial` or a dataclass shows values."""
+    while isinstance(call, functools.partial):
+        call = call.func
+    name = getattr(call, "__qualname__", None)
+    return (name if isinstance(name, str) else type(call).__qualname__).rpartition("<locals>.")[2]
+
+
+_signatures: WeakKeyDictionary[Any, Signature] = WeakKeyDictionary()
+BARE = Signature(Kind.FUNCTION)
+_NOT_PLAIN = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+
+
+def is_bare(loader: Callable[..., Any]) -> bool:
+    """A quick test for the `lambda value=value: value` that servers make for each request. Its signature is `BARE`."""
+    if type(loader) is not FunctionType or loader.__dict__ or loader.__annotations__:
+        return False
+    code, defaults = loader.__code__, loader.__defaults__ or ()
+    if code.co_argcount != len(defaults) or code.co_kwonlyargcount or code.co_flags & _NOT_PLAIN:
+        return False
+    return not defaults or not any(isinstance(default, Dependant) for default in defaults)
+
+
+def signature_of(call: Callable[..., Any]) -> Signature:
+    if not isinstance(call, FunctionType | type):
+        return _read(call)
+    if (signature := _signatures.get(call)) is None:
+        signature = _signatures[call] = _read(call)
+    return signature
+
+
+def kind_of(call: Any) -> Kind:
+    """A plain wrapper is taken to hand on what the function inside it returns."""
+    if isinstance(call, type):
+        return Kind.FUNCTION
+    if isinstance(call, functools.partial):
+        return kind_of(call.func)
+    if is_coroutine_callable(call):
+        return Kind.COROUTINE
+    if is_async_gen_callable(call):
+        return Kind.ASYNC_GENERATOR
+    if is_gen_callable(call):
+        return Kind.GENERATOR
+    wrapped = own_attribute(call, "__wrapped__")
+    return Kind.FUNCTION if wrapped is None else kind_of(wrapped)
+
+
+def _read(call: Callable[..., Any]) -> Signature:
+    bare = _without_wrappers(call)
+    try:
+        declared = inspect.signature(bare).parameters.values()
+    except ValueError:  # Built-ins such as `dict` and `time.time` have none.
+        return BARE
+    hints.remember_local_names(call)
+    function = hints.function_behind(call)
+    bound = bare.keywords if isinstance(bare, functools.partial) else {}
+    parameters = (
+        _parameter(call, function, position, parameter)
+        for position, parameter in enumerate(declared)
+        if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD) and parameter.name not in bound
+    )
+    return Signature(kind_of(call), tuple(parameters))
+
+
+def _without_wrappers(call: Any) -> Any:
+    """Partials at any depth of wrapping, as one. Left to `inspect`, what they bind could come out as a parameter."""
+    inner = inspect.unwrap(call, stop=lambda f: isinstance(f, functools.partial | MethodType))
+    if isinstance(inner, MethodType):
+        function = _without_wrappers(inner.__func__)
+        if isinstance(function, functools.partial):
+            return functools.partial(function, inner.__self__)
+    if isinstance(inner, functools.partial):
+        return functools.partial(_without_wrappers(inner.func), *inner.args, **inner.keywords)
+    return call
+
+
+def _parameter(call: Any, function: FunctionType | None, position: int, declared: inspect.Parameter) -> Parameter:
+    def refuse(reason: str) -> DeclarationError:
+        return DeclarationError(f"parameter `{declared.name}` of `{name_of(call)}` {reason}")
+
+    hint, problem = hints.evaluate(declared.annotation, function)
+    base, metadata = hints.split(hint)
+    candidates = (*metadata, declared.default)
+    markers = [item for item in candidates if isinstance(item, Dependant)]
+    if len(markers) > 1:
+        raise refuse("has more than one marker. Keep one.")
+    if any(isinstance(item, CustomField) for item in candidates):
+        raise refuse("is a fast-depends CustomField, which is not supported. Use IgnoreDepends with a loader.")
+    if any(type(item).__module__ == "fastapi.params" for item in candidates):
+        raise refuse("has a FastAPI marker, which only FastAPI resolves. Use IgnoreDepends.")
+    if _holds_marker(base):
+        raise refuse("has a marker inside its type. Put it outermost: Annotated[X | None, IgnoreDepends(...)].")
+    marker = markers[0] if markers else None
+    if marker is not None and isinstance(marker.dependency, hints.Unknown):
+        raise refuse(f"has a loader that cannot be found: {problem}.")
+    return Parameter(
+        name=declared.name,
+        position=None if declared.kind is declared.KEYWORD_ONLY else position,
+        positional_only=declared.kind is declared.POSITIONAL_ONLY,
+        hint=Any if problem else hints.annotate(base, tuple(item for item in metadata if item is not marker)),
+        default=EMPTY if declared.default is marker and marker is not None else declared.default,
+        marker=marker,
+        problem=problem,
+        opaque=marker is None and any(isinstance(part, hints.Unknown) for part in (base, *metadata)),
+    )
+
+
+def has_field_default(parameter: Parameter) -> bool:
+    """True for `x: int = Field(5)`, where the default that Python would pass is not the one that is meant."""
+    return isinstance(parameter.default, FieldInfo) and not parameter.default.is_required()
+
+
+def _holds_marker(hint: Any) -> bool:
+    return any(isinstance(part, Dependant) or _holds_marker(part) for part in get_args(hint))
+
+
+def unresolved_hint(call: Any, parameter: Parameter) -> DeclarationError:
+    return DeclarationError(
+        f"the type hint of parameter `{parameter.name}` of `{name_of(call)}` cannot be evaluated: {parameter.problem}. "
+        "It may conceal a marker, so it is not guessed. Import the name at run time, outside TYPE_CHECKING, "
+        "or give the parameter an IgnoreDepends(...) default."
+    )

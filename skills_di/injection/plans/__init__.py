@@ -1,0 +1,1 @@
+"""From a function's markers to a graph, and from that to compiled Python."""

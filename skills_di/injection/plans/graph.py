@@ -1,0 +1,279 @@
+"""Resolving a function's markers, under one shape of overrides, into a graph of what to run."""
+
+import copy
+import enum
+from collections.abc import Hashable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NamedTuple, cast
+
+from skills_di.errors import DeclarationError
+from skills_di.injection.callables import signatures
+from skills_di.injection.callables.hints import location
+from skills_di.injection.callables.signatures import EMPTY, Kind, Parameter, Signature, lifetime_of, name_of
+from skills_di.injection.plans.chains import Chain, Link, cycle, draw
+from skills_di.injection.state import Defaults, Entry, Loader, Override, Scope, Variable
+
+_NARROWNESS = {"agent": 0, "session": 1, "call": 2}
+
+
+class Source(enum.Enum):
+    ARGUMENT = enum.auto()
+    """One of the call's arguments."""
+    PARAMETER = enum.auto()
+    """The final value of the function's own parameter: its one input."""
+    VALUE = enum.auto()
+    CALL = enum.auto()
+    KEPT = enum.auto()
+    """A value that the agent or session keeps; `target` is a `Kept`."""
+    UNBOUND = enum.auto()
+
+
+class Slot(NamedTuple):
+    """Where in a scope's entries a plan finds a value or a replacement when it runs."""
+
+    key: Hashable
+    depth: int
+
+
+class Kept(NamedTuple):
+    level: str
+    loader: Loader
+    providers: tuple[Defaults, ...]
+    chain: Chain
+
+
+@dataclass(eq=False, slots=True)
+class Node:
+    source: Source
+    name: str
+    target: Any = None
+    kind: Kind = Kind.FUNCTION
+    inputs: tuple[tuple[Parameter, "Node"], ...] = ()
+    origin: str = ""
+    """Who overrode or bound it, if anyone did."""
+    variable: Variable | None = None
+    """The implicit whose value this is."""
+    chain: Chain = ()
+    blocking: bool = False
+    structure: int = -1
+    """Equal for nodes that run the same loader on the same inputs."""
+
+    def walk(self, seen: set["Node"] | None = None) -> Iterator["Node"]:
+        """This node and all below it, once each, inputs first."""
+        seen = set() if seen is None else seen
+        if self not in seen:
+            seen.add(self)
+            for _, node in self.inputs:
+                yield from node.walk(seen)
+            yield self
+
+
+class _Place(NamedTuple):
+    """What, of the path from the function to a loader, decides how that loader resolves."""
+
+    providers: tuple[Defaults, ...]
+    replacing: frozenset[Hashable] = frozenset()
+    """The overrides that we are inside of. Their own loader resolves to the one beneath."""
+    lifetime: str = "call"
+    building: frozenset[Hashable] = frozenset()
+
+
+class _Found(NamedTuple):
+    override: Override
+    mark: Hashable
+    entry: Entry | None
+    """None for a provider's default."""
+
+
+@dataclass(slots=True)
+class Resolver:
+    """Builds the nodes for one function under one scope. It reads the scope's shape, never its values."""
+
+    function: Loader
+    signature: Signature
+    scope: Scope
+    arguments: Mapping[str, int | str | Parameter] = field(default_factory=dict)
+    """What loaders may ask for by name, and where each is: a position, a keyword, or a parameter's default."""
+    replacements: list[Hashable] = field(default_factory=list)
+    """Every replacement that was used."""
+    _structures: dict[Hashable, int] = field(default_factory=dict)
+    _shared: dict[int, Node] = field(default_factory=dict)
+    _resolved: dict[Hashable, Node] = field(default_factory=dict)
+    _parameters: dict[str, Node] = field(default_factory=dict)
+    _open: set[Hashable] = field(default_factory=set)
+    _providers: tuple[Defaults, ...] = ()
+
+    def parameters(self, provider: Defaults | None, wanted: list[Parameter]) -> dict[str, Node]:
+        """A node for each of the function's marked parameters that the caller left out."""
+        self._providers = (provider,) if provider else ()
+        return {parameter.name: self._parameter(parameter, ()) for parameter in wanted}
+
+    def kept(self, kept: Kept) -> Node:
+        """The node that builds a long-lived value, for a scope that holds only its owner's bindings."""
+        place = _Place(kept.providers, lifetime=kept.level, building=frozenset([signatures.key_of(kept.loader)]))
+        return self._load(kept.loader, place, kept.chain)
+
+    def _parameter(self, parameter: Parameter, chain: Chain) -> Node:
+        if (node := self._parameters.get(parameter.name)) is None:
+            chain = (*chain, Link(f"{name_of(self.function)}({parameter.name})", location(self.function)))
+            self._enter(parameter.name, chain)
+            inputs = ((parameter, self._use(parameter, _Place(self._providers), chain)),)
+            node = self._parameters[parameter.name] = self._node(Source.PARAMETER, parameter.name, inputs=inputs)
+        return node
+
+    def _enter(self, step: Hashable, chain: Chain) -> None:
+        if step in self._open:
+            raise cycle(chain)
+        self._open.add(step)
+
+    def _use(self, parameter: Parameter, place: _Place, chain: Chain) -> Node:
+        marker = parameter.marker
+        assert marker is not None
+        step = (signatures.key_of(marker.dependency), place)
+        node = self._resolved.get(step) if marker.use_cache else None
+        if node is None:
+            self._enter(step, (*chain, Link(name_of(marker.dependency), location(marker.dependency))))
+            node = self._load(marker.dependency, place, chain)
+            self._open.remove(step)
+            if marker.use_cache:
+                node = self._resolved[step] = self._shared.setdefault(node.structure, node)
+        node.blocking |= getattr(marker, "blocking", False)
+        return node
+
+    def _load(self, loader: Loader, place: _Place, chain: Chain, lifetime: str | None = EMPTY) -> Node:
+        if isinstance(owner := getattr(loader, "__self__", None), Variable) and name_of(loader).endswith(".get"):
+            loader = cast(Loader, owner)  # `patient.get` is `patient`, with all the checks that go with it.
+        key = signatures.key_of(loader)
+        found = self._find(key, place)
+        lifetime = lifetime_of(loader) if lifetime is EMPTY else lifetime
+        if found is not None and lifetime and (lifetime_of(found.override.target) or lifetime == "call"):
+            lifetime = None
+        if lifetime and key not in place.building and self._owner_holds(found, lifetime):
+            if _NARROWNESS[lifetime] > _NARROWNESS[place.lifetime]:
+                raise _too_narrow(place, f"`{name_of(loader)}`, which lasts for one {lifetime}", chain, loader)
+            if lifetime != "call" and getattr(self.scope, lifetime) is not None:
+                return self._node(Source.KEPT, name_of(loader), Kept(lifetime, loader, place.providers, chain), key)
+            place = place._replace(lifetime=lifetime)
+        node = (
+            self._original(loader, key, place, chain) if found is None else self._replace(loader, found, place, chain)
+        )
+        if isinstance(loader, Variable):
+            node.variable = loader
+            node.name = loader.name
+            remark = ", no default" if node.source is Source.UNBOUND and loader._default is EMPTY else ""
+            node.chain = (*chain, Link(f"Implicit `{loader.name}`{remark}", ""))
+        return node
+
+    def _find(self, key: Hashable, place: _Place) -> _Found | None:
+        entry, depth = self.scope.entries.get(key), 0
+        while entry is not None:
+            provider = entry.override.provider
+            reaches = provider is None or provider in place.providers or not self._providers
+            if reaches and Slot(key, depth) not in place.replacing:
+                return _Found(entry.override, Slot(key, depth), entry)
+            entry, depth = entry.beneath, depth + 1
+        for provider in place.providers:
+            default = provider._defaults.get(key)
+            if default is not None and default not in place.replacing:
+                return _Found(default, default, None)
+        return None
+
+    def _owner_holds(self, found: _Found | None, lifetime: str) -> bool:
+        """Whether an override, if there is one, is among the bindings of whoever would keep its value."""
+        if found is None or found.entry is None:
+            return True
+        owner = found.entry.owner
+        return owner is not None and (
+            owner is self.scope.agent or (owner is self.scope.session and lifetime != "agent")
+        )
+
+    def _original(self, loader: Loader, key: Hashable, place: _Place, chain: Chain) -> Node:
+        if not isinstance(loader, Variable):
+            function = signatures.unwrap(loader)
+            return self._call(loader, function, signatures.signature_of(function), key, place, chain)
+        # An identity's default must not stand in for every tenant in a value that all of them share.
+        if loader._default is EMPTY or (loader.identity and place.lifetime == "agent" and place.building):
+            return self._node(Source.UNBOUND, loader.name, key=key)
+        if isinstance(loader._default, list | dict | set):
+            return self._node(Source.CALL, loader.name, partial(copy.deepcopy, loader._default), key)
+        return self._node(Source.VALUE, loader.name, loader._default, key)
+
+    def _replace(self, loader: Loader, found: _Found, place: _Place, chain: Chain) -> Node:
+        override, target = found.override, found.override.target
+        place = place._replace(replacing=place.replacing | {found.mark})
+        if override.signature is None:
+            node = self._node(Source.VALUE, name_of(loader), found.mark, found.mark)
+        elif override.shapes is None and found.entry is not None:
+            # Fetched when the plan runs, so that one plan serves every request's fresh lambda.
+            needs = override.signature if override.needs else Signature(override.signature.kind)
+            node = self._call(target, found.mark, needs, found.mark, place, chain)
+            node.name = name_of(loader)
+        elif isinstance(target, Variable) or lifetime_of(target):
+            # A replacement is kept no longer than the agent or session that supplied it.
+            level = lifetime_of(target)
+            if level in ("agent", "session") and not self._owner_holds(found, level):
+                level = "session" if self._owner_holds(found, "session") else None
+            inner = self._load(target, place, chain, level)
+            inputs = ((_RESULT, self._shared.setdefault(inner.structure, inner)),)
+            node = self._node(Source.CALL, name_of(loader), _same, found.mark, inputs=inputs)
+        else:
+            node = self._call(target, signatures.unwrap(target), override.signature, found.mark, place, chain)
+            node.name = name_of(loader)
+        if override.signature is not None:
+            self.replacements.append(found.mark)
+        node.origin = found.entry.origin if found.entry else "provider"
+        return node
+
+    def _call(
+        self, loader: Loader, function: object, signature: Signature, key: Hashable, place: _Place, chain: Chain
+    ) -> Node:
+        if (provider := signatures.provider_of(loader)) and provider not in place.providers:
+            place = place._replace(providers=(*place.providers, provider))
+        inputs = []
+        for parameter in signature.parameters:
+            if parameter.opaque:
+                raise signatures.unresolved_hint(loader, parameter)
+            below = (*chain, Link(f"{name_of(loader)}({parameter.name})", location(loader)))
+            if parameter.marker is not None:
+                inputs.append((parameter, self._use(parameter, place, below)))
+            elif parameter.default is EMPTY:
+                inputs.append((parameter, self._argument(parameter.name, place, below)))
+            elif parameter.positional_only:
+                inputs.append((parameter, self._node(Source.VALUE, parameter.name, parameter.default, object())))
+        return self._node(Source.CALL, name_of(loader), function, key, kind=signature.kind, inputs=tuple(inputs))
+
+    def _argument(self, name: str, place: _Place, chain: Chain) -> Node:
+        if place.lifetime != "call":
+            raise _too_narrow(place, f"the argument `{name}` of one call", chain)
+        if name in self.arguments:
+            return self._node(Source.ARGUMENT, name, self.arguments[name], ("argument", name))
+        for parameter in self.signature.parameters:
+            if parameter.name == name and parameter.visible and parameter.marker is not None:
+                return self._parameter(parameter, chain)
+        raise DeclarationError(
+            f"a loader needs `{name}`, which is not a visible argument of `{name_of(self.function)}`.\n\n{draw(chain)}"
+            "\n\nGive that parameter a marker or a default."
+        )
+
+    def _node(self, source: Source, name: str, target: Any = None, key: Hashable = None, **fields: Any) -> Node:
+        node = Node(source, name, target, **fields)
+        structure = (source, name if key is None else key, *(below.structure for _, below in node.inputs))
+        node.structure = self._structures.setdefault(structure, len(self._structures))
+        return node
+
+
+def _same(value: Any) -> Any:
+    return value
+
+
+_RESULT = signatures.signature_of(_same).parameters[0]
+
+
+def _too_narrow(place: _Place, what: str, chain: Chain, loader: Loader | None = None) -> DeclarationError:
+    if loader is not None:
+        chain = (*chain, Link(name_of(loader), location(loader)))
+    return DeclarationError(
+        f"a loader with the {place.lifetime} lifetime needs {what}.\n\n{draw(chain)}\n\n"
+        "It would keep one caller's value for the next. Shorten its lifetime, or split it in two."
+    )

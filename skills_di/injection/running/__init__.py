@@ -1,0 +1,1 @@
+"""Running a plan: its threads, its clean-up, and its time limit."""

@@ -1,0 +1,94 @@
+"""The generator loaders that one call has open."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager, AbstractContextManager, asynccontextmanager, contextmanager
+from functools import partial
+from typing import Any
+
+from skills_di.injection.running.threads import PinnedThread
+
+
+class Run:
+    """One run of a plan.
+
+    Loaders close in reverse order. Each sees the call's error, or a later loader's if its clean-up failed. One that
+    swallows the error does not make the call a success.
+    """
+
+    __slots__ = ("_lasting", "_open", "_thread", "closing", "loop", "stopped")
+
+    def __init__(self, loop: asyncio.AbstractEventLoop | None = None, *, lasting: bool = False) -> None:
+        self._lasting = lasting
+        self.loop = loop
+        """Where a worker thread may have async long-lived values built."""
+        self.stopped: BaseException | None = None
+        """The timeout or cancellation that ended the call for its caller."""
+        self.closing = False
+        self._open: list[tuple[Any, str]] = []
+        self._thread: PinnedThread | None = None
+
+    @property
+    def has_open_loaders(self) -> bool:
+        return bool(self._open)
+
+    @property
+    def on_thread(self) -> bool:
+        return self._thread is not None
+
+    def checkpoint(self) -> None:
+        if self.stopped is not None:
+            raise self.stopped
+
+    def enter(self, generator: Any, where: str = "inline") -> Any:
+        manager = generator if isinstance(generator, AbstractContextManager) else contextmanager(lambda: generator)()
+        value = manager.__enter__()
+        self._open.append((manager, where))
+        return value
+
+    async def enter_async(self, generator: Any) -> Any:
+        is_manager = isinstance(generator, AbstractAsyncContextManager)
+        manager = generator if is_manager else asynccontextmanager(lambda: generator)()
+        value = await manager.__aenter__()
+        self._open.append((manager, "async"))
+        return value
+
+    async def block(self, function: Callable[[], Any]) -> Any:
+        self._thread = self._thread or PinnedThread(lasting=self._lasting)
+        return await self._thread.run(function)
+
+    def close(self, error: BaseException | None) -> None:
+        """Clean up, then raise the call's error if it has one."""
+        self.closing = True
+        error = self.stopped or error
+        while self._open:
+            try:
+                self._open.pop()[0].__exit__(*_details(error))
+            except BaseException as failure:
+                error = failure
+        if error is not None:
+            raise error
+
+    async def close_async(self, error: BaseException | None) -> None:
+        """`close`, for a run that may have async loaders or a thread."""
+        self.closing = True
+        error = self.stopped or error
+        while self._open:
+            manager, where = self._open.pop()
+            try:
+                if where == "async":
+                    await manager.__aexit__(*_details(error))
+                elif where == "thread":
+                    await self.block(partial(manager.__exit__, *_details(error)))
+                else:
+                    manager.__exit__(*_details(error))
+            except BaseException as failure:
+                error = failure
+        if self._thread is not None:
+            self._thread.release()
+        if error is not None:
+            raise error
+
+
+def _details(error: BaseException | None) -> tuple[Any, Any, Any]:
+    return (None, None, None) if error is None else (type(error), error, error.__traceback__)

@@ -1,0 +1,107 @@
+"""Running a plan away from its caller's task, so that timeouts and cancellation never cut its clean-up short."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future
+from contextvars import Context
+from typing import Any
+
+from skills_di.injection.plans.compiler import Mode
+from skills_di.injection.plans.injector import Plan
+from skills_di.injection.running.run import Run
+from skills_di.injection.running.threads import Outcome, capture, finish, pool
+from skills_di.injection.state import NO_SCOPE, current_scope
+
+GRACE_SECONDS = 1.0
+"""How long a caller waits for a stopped call that may not be able to stop."""
+
+logger = logging.getLogger("skills_di")
+_detached: set[asyncio.Future[Any]] = set()
+
+
+class TimedOut(TimeoutError):
+    """The call's own time limit passed, as opposed to some timeout inside it."""
+
+
+async def supervise(
+    plan: Plan,
+    context: Context,
+    args: tuple[Any, ...],
+    kwargs: Mapping[str, Any],
+    *,
+    timeout: float | None = None,
+    on_detach: Callable[[Future[Any]], None] | None = None,
+) -> Any:
+    """Run the plan in `context`: on a worker thread if it is sync, else in a task.
+
+    On a timeout or cancellation its generator loaders see that error. A thread cannot be stopped, so a call may outlast
+    this function; `on_detach` then gets a future that is done when the call, clean-up included, has ended.
+    """
+    loop = asyncio.get_running_loop()
+    run, scope = Run(loop), context.get(current_scope, NO_SCOPE)
+    job: Future[Any] | None = None
+    work: asyncio.Future[Outcome[Any]]
+
+    async def in_task() -> Outcome[Any]:
+        try:
+            return Outcome(await plan.call_async(run, scope, args, kwargs))
+        except BaseException as error:
+            return Outcome(error=error)
+
+    if plan.mode is Mode.SYNC:
+        job = pool().submit(context.run, capture, plan.call, run, scope, args, kwargs)
+        work = asyncio.wrap_future(job)
+    else:
+        work = loop.create_task(in_task(), context=context)
+    try:
+        # Most async tools never suspend, and are done after one pass of the loop.
+        if job is None:
+            await asyncio.sleep(0)
+        if not work.done():
+            await asyncio.wait([work], timeout=timeout)
+    except asyncio.CancelledError:
+        run.stopped = asyncio.CancelledError()
+        await _stop(run, work, job, GRACE_SECONDS if job or run.on_thread else None, on_detach)
+        raise
+    if work.done():
+        return work.result().unwrap()
+    message = f"the call did not end within {timeout:g} seconds"
+    run.stopped = TimedOut(message)
+    await _stop(run, work, job, 0 if job or run.on_thread else GRACE_SECONDS, on_detach)
+    raise TimedOut(message)
+
+
+async def _stop(
+    run: Run,
+    work: asyncio.Future[Outcome[Any]],
+    job: Future[Any] | None,
+    patience: float | None,
+    on_detach: Callable[[Future[Any]], None] | None,
+) -> None:
+    def report(ended: asyncio.Future[Outcome[Any]] | Future[Outcome[Any]]) -> None:
+        error = None if ended.cancelled() else ended.result().error
+        if error is not None and error is not run.stopped:
+            # Its type alone: nothing here knows which secrets its text may hold.
+            logger.error("a stopped call failed in its clean-up with %s", type(error).__name__)
+
+    (job or work).add_done_callback(report)
+    if job is None and not run.closing:
+        work.cancel()
+    try:
+        await finish(work, patience)
+    finally:
+        if not work.done():
+            ended = job or _end_of(work)
+            if job is not None:
+                work.cancel()  # Unties the job from this event loop, which may close before it ends.
+            if on_detach is not None:
+                on_detach(ended)
+
+
+def _end_of(task: asyncio.Future[Any]) -> Future[None]:
+    ended: Future[None] = Future()
+    _detached.add(task)
+    task.add_done_callback(_detached.discard)
+    task.add_done_callback(lambda _: ended.set_result(None))
+    return ended

@@ -1,0 +1,61 @@
+"""Requests straight through aiohttp, for a fraction of the SDK's CPU."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Mapping
+from functools import lru_cache
+from io import BytesIO
+from itertools import count
+
+import aiohttp
+from yarl import URL
+
+from skills_di.models.http import policy
+from skills_di.models.http.failures import connection_error, status_error
+
+_SEND_BUFFER = 60_000
+_parse = lru_cache(maxsize=256)(URL)
+
+
+class DirectTransport:
+    """One event loop's aiohttp connections."""
+
+    def __init__(self) -> None:
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=policy.KEEP_ALIVE_SECONDS),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            timeout=aiohttp.ClientTimeout(connect=policy.CONNECT_SECONDS, sock_read=policy.READ_SECONDS),
+        )
+
+    async def post(self, url: str, headers: Mapping[str, str], body: bytes, stream: bool) -> AsyncGenerator[bytes]:
+        """Yield the response's body: whole, or with `stream` as it comes. A stream that has begun is not retried."""
+        streaming = False
+        for attempt in count():
+            try:
+                async with await self._send(url, headers, body) as response:
+                    if response.status < 300:
+                        if not stream:
+                            yield await response.read()
+                            return
+                        streaming = True
+                        while chunk := await response.content.readany():
+                            yield chunk
+                        return
+                    delay = policy.retry_delay(attempt, response.status, response.headers)
+                    if delay is None:
+                        raise status_error(response.status, await response.read())
+            except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError, ValueError) as error:
+                if streaming or attempt >= policy.RETRIES:
+                    raise connection_error(error, timed_out=isinstance(error, TimeoutError)) from error
+                delay = policy.backoff(attempt)
+            await asyncio.sleep(delay)
+
+    async def _send(self, url: str, headers: Mapping[str, str], body: bytes) -> aiohttp.ClientResponse:
+        tls = policy.tls_context() if url.startswith("https") else True
+        if len(body) < _SEND_BUFFER:
+            return await self._session.post(_parse(url), headers=headers, data=body, ssl=tls)
+        # aiohttp wants a large body as a file, and has no timeout for a server that stops reading it.
+        async with asyncio.timeout(policy.CONNECT_SECONDS + policy.READ_SECONDS):
+            return await self._session.post(_parse(url), headers=headers, data=BytesIO(body), ssl=tls)
+
+    async def close(self) -> None:
+        await self._session.close()

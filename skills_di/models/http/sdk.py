@@ -1,0 +1,88 @@
+"""Requests through the openai SDK, without its costly typed layer."""
+
+from collections.abc import AsyncGenerator, Mapping
+from contextlib import aclosing
+from heapq import heappop, heappush
+from http.cookiejar import CookieJar, DefaultCookiePolicy
+from typing import Any
+
+import httpx2
+import openai
+
+from skills_di.models.http import policy
+from skills_di.models.http.failures import connection_error, status_error
+
+_CONNECTIONS_PER_CLIENT = 16
+_KEEP_ALIVE_CLIENTS = 8
+
+
+async def post(client: openai.AsyncOpenAI, url: str, stream: bool, **request: Any) -> AsyncGenerator[bytes]:
+    """Yield the response's body: whole, or with `stream` as it comes."""
+    try:
+        response: Any = await client.post(url, cast_to=httpx2.Response, stream=stream, **request)
+        if not stream:
+            yield response.content
+            return
+        async with aclosing(response), aclosing(response.aiter_bytes()) as chunks:
+            async for chunk in chunks:
+                yield chunk
+    except openai.APIStatusError as error:
+        raise status_error(error.status_code, _body(error.response)) from error
+    # Once a stream has begun the SDK wraps nothing, and a caller's client may be on any HTTP library.
+    except Exception as error:
+        timed_out = isinstance(error, openai.APITimeoutError | httpx2.TimeoutException)
+        raise connection_error(error.__cause__ or error, timed_out=timed_out) from error
+
+
+def _body(response: httpx2.Response) -> bytes:
+    try:
+        return response.content
+    except RuntimeError:  # The SDK does not wait for the body of every 429.
+        return b""
+
+
+class SdkTransport:
+    """One event loop's SDK clients, which hold no key or URL of their own.
+
+    A client's pool scans all of its connections and waiters for each request. So there are as many small clients as
+    the load needs, and a request takes the first that has room.
+    """
+
+    def __init__(self) -> None:
+        self._clients: list[openai.AsyncOpenAI] = []
+        self._room: list[int] = []
+        """A heap that holds a client's index once for each further request that it can take."""
+
+    async def post(self, url: str, headers: Mapping[str, str], body: bytes, stream: bool) -> AsyncGenerator[bytes]:
+        """Yield the response's body: whole, or with `stream` as it comes."""
+        if not self._room:
+            self._clients.append(_new_client(keep_alive=len(self._clients) < _KEEP_ALIVE_CLIENTS))
+            self._room = [len(self._clients) - 1] * _CONNECTIONS_PER_CLIENT
+        index = heappop(self._room)
+        options = {"headers": {"Authorization": openai.omit, **headers}}
+        try:
+            async with aclosing(post(self._clients[index], url, stream, content=body, options=options)) as chunks:
+                async for chunk in chunks:
+                    yield chunk
+        finally:
+            heappush(self._room, index)
+
+    async def close(self) -> None:
+        for client in self._clients:
+            await client.close()
+
+
+def _new_client(*, keep_alive: bool) -> openai.AsyncOpenAI:
+    # Idle connections expire only when their client is next used, so the clients of a rare burst keep none.
+    limits = httpx2.Limits(
+        max_connections=_CONNECTIONS_PER_CLIENT,
+        max_keepalive_connections=_CONNECTIONS_PER_CLIENT if keep_alive else 0,
+        keepalive_expiry=policy.KEEP_ALIVE_SECONDS,
+    )
+    no_cookies = CookieJar(DefaultCookiePolicy(allowed_domains=[]))
+    return openai.AsyncOpenAI(
+        api_key="sent with each request",
+        timeout=httpx2.Timeout(policy.READ_SECONDS, connect=policy.CONNECT_SECONDS),
+        max_retries=policy.RETRIES,
+        http_client=openai.DefaultAsyncHttpxClient(limits=limits, cookies=no_cookies, verify=policy.tls_context()),
+    )

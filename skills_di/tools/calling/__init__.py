@@ -1,0 +1,1 @@
+"""The door that every call goes through, and the state around it."""

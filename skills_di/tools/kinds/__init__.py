@@ -1,0 +1,1 @@
+"""Making a blueprint from a function, a JSON Schema or source code."""

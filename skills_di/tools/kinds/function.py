@@ -1,0 +1,122 @@
+"""Reading a Python callable as a tool, once for all the agents that use it."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from types import FunctionType, MethodType
+from typing import Any
+
+from skills_di.errors import DeclarationError
+from skills_di.injection.callables import hints
+from skills_di.injection.callables.signatures import name_of, own_attribute, provider_of, unresolved_hint
+from skills_di.injection.markers import Depends, IgnoreDepends
+from skills_di.injection.plans.injector import Injector
+from skills_di.injection.state import Variable, remember
+from skills_di.messages import ToolDefinition
+from skills_di.tools.blueprint import Blueprint
+from skills_di.tools.options import Options, legal_name
+from skills_di.tools.schemas.docstrings import read_docstring
+from skills_di.tools.schemas.typed import TypedParameters
+
+DECLARED = "__skills_di_tool__"
+_BLUEPRINTS = "__skills_di_blueprints__"
+_UNDECLARED = Options()
+
+
+@dataclass(frozen=True)
+class _Cache:
+    function: FunctionType
+    """`functools.wraps` copies the cache outward, where it does not apply."""
+    blueprints: dict[tuple[Options, int], Blueprint]
+
+
+def innermost(call: Any) -> Any:
+    return innermost(call.func) if isinstance(call, functools.partial) else call
+
+
+def declared_options(call: Any) -> Options | None:
+    """What `@tool_method` or `@view_action` said of a callable, if either did."""
+    call = innermost(call.__func__ if isinstance(call, staticmethod | classmethod) else call)
+    options = own_attribute(call, DECLARED) or own_attribute(getattr(type(call), "__call__", None), DECLARED)  # noqa: B004
+    return options if isinstance(options, Options) else None
+
+
+def read_function(call: Callable[..., Any], options: Options | None = None) -> tuple[Blueprint, tuple[Any, ...]]:
+    """A callable's blueprint, and the instance to call it on if it is a bound method."""
+    options = options or declared_options(call) or _UNDECLARED
+    call, bound = (call.__func__, (call.__self__,)) if isinstance(call, MethodType) else (call, ())
+    return blueprint_of(call, options, len(bound)), bound
+
+
+def blueprint_of(call: Callable[..., Any], options: Options, bound: int) -> Blueprint:
+    if not isinstance(call, FunctionType):
+        return _read(call, options, bound)
+    cache: _Cache | None = call.__dict__.get(_BLUEPRINTS)
+    if cache is None or cache.function is not call:
+        cache = call.__dict__[_BLUEPRINTS] = _Cache(call, {})
+    if (blueprint := cache.blueprints.get((options, bound))) is None:
+        remember(cache.blueprints, (options, bound), blueprint := _read(call, options, bound))
+    return blueprint
+
+
+def _read(call: Callable[..., Any], options: Options, bound: int) -> Blueprint:
+    inner = innermost(call)
+    name = legal_name(options.name or getattr(inner, "__name__", type(inner).__name__))
+    injector = Injector(call, provider_of(inner), subject=f"tool `{name}`")
+    if injector.signature.kind.yields:
+        raise DeclarationError(f"tool `{name}` is a generator. Return its result; only loaders may yield.")
+    parameters = [p for p in injector.signature.parameters if p.position is None or p.position >= bound]
+    visible = [parameter for parameter in parameters if parameter.visible]
+    for parameter in visible:
+        if parameter.problem:
+            raise unresolved_hint(call, parameter)
+        near_misses = (parameter.default, *hints.split(parameter.hint)[1])
+        if any(isinstance(item, Variable) or item is IgnoreDepends or item is Depends for item in near_misses):
+            raise DeclarationError(
+                f"parameter `{parameter.name}` of tool `{name}` has an implicit or an uncalled marker, which would "
+                "leave it for the model to set. Write IgnoreDepends(implicit)."
+            )
+    if not bound and visible and visible[0].name == "self" and "." in name_of(call) and _is_method(call):
+        raise DeclarationError(f"`{name_of(call)}` needs an instance. Pass its class in skills=, or a bound method.")
+    function = hints.function_behind(call)
+    names = (
+        function.__code__.co_varnames[: function.__code__.co_argcount + function.__code__.co_kwonlyargcount]
+        if function
+        else ()
+    )
+    hidden = {*names, *(parameter.name for parameter in parameters)} - {parameter.name for parameter in visible}
+    documentation = read_docstring(_docstring(inner), hidden)
+    typed = TypedParameters(name, visible, documentation.parameters)
+    description = documentation.description if options.description is None else options.description
+    returns, problem = hints.evaluate(function.__annotations__.get("return", Any) if function else Any, function)
+    return Blueprint(
+        definition=ToolDefinition(name, description, typed.schema),
+        parameters=typed,
+        options=options,
+        injector=injector,
+        positional=bound,
+        keywords=tuple(parameter.name for parameter in visible if parameter.marker is None),
+        fillable=frozenset(parameter.name for parameter in visible if parameter.marker is not None),
+        returns=Any if problem else returns,
+        declared_in=name_of(call),
+    ).checked()
+
+
+def _is_method(call: Any) -> bool:
+    """False for a static method that happens to call its first parameter `self`, which it would then annotate."""
+    function = hints.function_behind(call)
+    return function is not None and "self" not in function.__annotations__
+
+
+def _docstring(call: Any) -> str | None:
+    if inspect.isroutine(call) or own_attribute(call, "__wrapped__"):
+        return str(call.__doc__ or "")
+    function = hints.function_behind(call)
+    return (function and function.__doc__) or class_docstring(call if isinstance(call, type) else type(call))
+
+
+def class_docstring(cls: type) -> str:
+    """A class's own docstring. Not the one that `@dataclass` makes up, which lists attributes and defaults."""
+    text = cls.__dict__.get("__doc__") or ""
+    return "" if "__dataclass_fields__" in cls.__dict__ and text.startswith(f"{cls.__name__}(") else str(text)

@@ -1,0 +1,125 @@
+"""Checking a JSON Schema when it is declared, so that no call can fail for a fault of the schema."""
+
+from collections.abc import Iterator
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+from skills_di._extras import needs_extra
+from skills_di.errors import DeclarationError
+
+if TYPE_CHECKING:
+    from jsonschema.protocols import Validator
+
+Schema = dict[str, Any]
+
+
+def checked_schema(tool: str, schema: Schema) -> tuple["Validator", list[Schema]]:
+    """A validator that fetches nothing, and every part of the schema that describes the root object itself."""
+    with needs_extra("A tool from a JSON Schema", "schema"):
+        from jsonschema import Draft202012Validator, SchemaError, validators
+        from referencing import Registry
+        from referencing.jsonschema import specification_with
+
+    def refuse(reason: str) -> DeclarationError:
+        return DeclarationError(f"the parameters of tool `{tool}` are not a valid JSON Schema: {reason}")
+
+    dialect: Any = Draft202012Validator
+    if isinstance(schema.get("$schema"), str) and "draft-03" not in schema["$schema"]:
+        dialect = validators.validator_for(schema, default=dialect)
+    # The library's own default registry downloads what a $ref names. An empty one cannot.
+    registry: Registry[Any] = Registry()
+    walk = _Walk(dialect, specification_with(dialect.ID_OF(dialect.META_SCHEMA)))
+    try:
+        dialect.check_schema(schema)
+        resolver = registry.resolver_with_root(walk.specification.create_resource(schema))
+        walk.check(schema, resolver)
+        # With `$schema` left in, a reference to the root would go back to the library's own keywords.
+        rules = {key: value for key, value in schema.items() if key != "$schema"}
+        validator = _extended(dialect)(rules, registry=registry)
+        return validator, walk.in_place(schema, resolver)
+    except SchemaError as error:
+        raise refuse(f"at {error.json_path}, {error.message[:300]}.") from None
+    except _BadReference as error:
+        raise refuse(str(error)) from None
+    except RecursionError:
+        raise refuse("it is nested too deeply.") from None
+
+
+@cache
+def _extended(dialect: Any) -> Any:
+    from jsonschema import validators
+
+    from skills_di.tools.schemas.keywords import KEYWORDS
+
+    return validators.extend(dialect, KEYWORDS)  # type: ignore[no-untyped-call]
+
+
+class _BadReference(Exception):
+    pass
+
+
+class _Walk:
+    """Follows the references of one schema. A `resolver` is `referencing`'s, which does not export its type."""
+
+    def __init__(self, dialect: Any, specification: Any) -> None:
+        self.specification = specification
+        self._dialect = dialect
+        self._parts: dict[int, list[Schema] | None] = {}
+
+    def check(self, root: Schema, resolver: Any) -> None:
+        """Raise if any reference, at any depth, leads nowhere, to something invalid, or only back to itself."""
+        nested, targets = [(root, resolver)], list[tuple[Any, Any]]()
+        checked: dict[int, tuple[Schema, Any]] = {}
+        while nested or targets:
+            is_target = not nested
+            schema, resolver = (nested or targets).pop()
+            if isinstance(schema, bool) or id(schema) in checked:
+                continue
+            if is_target:  # It lies under a keyword that the metaschema does not know, such as `components`.
+                self._dialect.check_schema(schema)
+            checked[id(schema)] = schema, resolver
+            targets += self._targets(schema, resolver)
+            nested += (self._entered(part, resolver) for part in self.specification.subresources_of(schema))
+        for schema, resolver in checked.values():
+            self.in_place(schema, resolver)
+
+    def in_place(self, schema: Any, resolver: Any) -> list[Schema]:
+        """The schema, and those that apply to the same value through `$ref`, `allOf` and the like."""
+        if not isinstance(schema, dict):
+            return []
+        if id(schema) not in self._parts:
+            self._parts[id(schema)] = None
+            branches = [*self._targets(schema, resolver), *(self._entered(b, resolver) for b in _branches(schema))]
+            found = {id(part): part for branch in branches for part in self.in_place(*branch)}
+            self._parts[id(schema)] = [schema, *found.values()]
+        if (parts := self._parts[id(schema)]) is None:
+            raise _BadReference("a $ref leads back to itself, so no value could ever be checked against it.")
+        return parts
+
+    def _entered(self, schema: Any, resolver: Any) -> tuple[Any, Any]:
+        if isinstance(schema, dict):
+            resolver = resolver.in_subresource(self.specification.create_resource(schema))
+        return schema, resolver
+
+    def _targets(self, schema: Schema, resolver: Any) -> Iterator[tuple[Any, Any]]:
+        from referencing.exceptions import Unresolvable
+
+        for reference in (schema[keyword] for keyword in ("$ref", "$dynamicRef") if keyword in schema):
+            try:
+                target = resolver.lookup(str(reference))
+            except (Unresolvable, ValueError, TypeError):
+                raise _BadReference(
+                    f"the reference {reference!r:.200} is not in the schema. Nothing is ever fetched: "
+                    "copy what it names into $defs."
+                ) from None
+            yield target.contents, target.resolver
+
+
+def _branches(schema: Schema) -> Iterator[Any]:
+    for keyword in ("allOf", "anyOf", "oneOf"):
+        yield from schema.get(keyword, ())
+    for keyword in ("if", "then", "else", "not"):
+        yield schema.get(keyword)
+    for keyword in ("dependentSchemas", "dependencies"):
+        if isinstance(schema.get(keyword), dict):
+            yield from schema[keyword].values()

@@ -1,0 +1,87 @@
+"""The validation of arguments against a JSON Schema that someone else wrote."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
+from typing import TYPE_CHECKING, Any
+
+from skills_di.errors import ToolError
+from skills_di.limits import Limits
+from skills_di.tools.results import to_json_value
+from skills_di.tools.schemas.arguments import decoded_if_json, invalid_arguments, unknown_arguments
+from skills_di.tools.schemas.checks import checked_schema
+
+if TYPE_CHECKING:
+    from jsonschema import ValidationError
+
+_MOST_ERRORS = 1000
+_LONGEST_PROBLEM = 300
+
+
+class SchemaParameters:
+    """The schema goes to the model as it was written, but is read as closed unless it says that it is open."""
+
+    def __init__(self, tool: str, schema: dict[str, Any]) -> None:
+        self.schema = schema
+        self._validator, parts = checked_schema(tool, schema)
+        declared = (name for part in parts for key in ("properties", "required") for name in part.get(key, ()))
+        self.names = tuple(dict.fromkeys(declared))
+        self._known = frozenset(self.names)
+        self._patterns = [re.compile(pattern) for part in parts for pattern in part.get("patternProperties", ())]
+        openings = (part.get(key, False) for part in parts for key in ("additionalProperties", "unevaluatedProperties"))
+        self._open = any(opening is not False for opening in openings)
+
+    def validate(self, sent: dict[str, Any], limits: Limits, *, frozen: bool = False) -> dict[str, Any]:
+        try:
+            values: dict[str, Any] = to_json_value(sent)
+        except ValueError:
+            raise ToolError("The arguments must hold only JSON values.") from None
+        if unknown := [name for name in values if not self._takes(name)]:
+            raise unknown_arguments(unknown, self.names)
+        if (errors := self._errors(values)) and self._repair(values, errors, limits):
+            errors = self._errors(values)
+        if errors:
+            raise invalid_arguments([_describe(error) for error in errors])
+        return values
+
+    def to_json(self, values: Mapping[str, Any], *, defaults: bool = False) -> dict[str, Any]:
+        shown = dict(values)
+        for name, described in self.schema["properties"].items() if defaults else ():
+            if isinstance(described, dict) and "default" in described:
+                shown.setdefault(name, described["default"])
+        copied: dict[str, Any] = to_json_value(shown)
+        return copied
+
+    def _takes(self, name: str) -> bool:
+        return self._open or name in self._known or any(pattern.search(name) for pattern in self._patterns)
+
+    def _errors(self, values: dict[str, Any]) -> list["ValidationError"]:
+        return list(islice(self._validator.iter_errors(values), _MOST_ERRORS))
+
+    def _repair(self, values: dict[str, Any], errors: list["ValidationError"], limits: Limits) -> bool:
+        """Drop refused nulls of optional arguments, and decode refused JSON text. True if that changed anything."""
+        before = dict(values)
+        for error in _with_causes(errors):
+            if len(error.absolute_path) == 1:
+                name, value = str(error.absolute_path[0]), error.instance
+                if value is None and name not in self.schema.get("required", ()):
+                    values.pop(name, None)
+                elif isinstance(value, str) and error.validator == "type" and values[name] is value:
+                    values[name] = decoded_if_json(value, limits)
+        return values != before
+
+
+def _with_causes(errors: Iterable["ValidationError"]) -> Iterator["ValidationError"]:
+    for error in errors:
+        yield error
+        yield from _with_causes(error.context or ())
+
+
+def _describe(error: "ValidationError") -> str:
+    # The library quotes the whole value, which the model already has and which may be a megabyte long.
+    message = error.message.removeprefix(f"{error.instance!r} ")
+    if error.context:
+        message = f"fits none of its alternatives: {'; or '.join(map(_describe, error.context[:5]))}"
+    where = ".".join(str(step)[:64] for step in error.relative_path)
+    text = f"{where}: {message}" if where else message
+    return text if len(text) <= _LONGEST_PROBLEM else f"{text[:_LONGEST_PROBLEM]}..."
