@@ -1,10 +1,16 @@
-"""Every public name is permanent. After adding one, run: python -m tests.test_public_api"""
+"""Every public name is permanent. After adding one, run: python -m tests.test_public_api
+
+That records additions. It cannot excuse a removal, because each release's own record is read from git.
+"""
 
 import importlib
 import inspect
 from pathlib import Path
 
 import pytest
+
+from tests.released.compatibility import breaks
+from tests.released.releases import COMMITS, require
 
 SNAPSHOT = Path(__file__).with_name("public_api.txt")
 MODULES = [
@@ -77,6 +83,14 @@ def surface():
 @pytest.mark.slow
 def test_the_public_surface_is_the_recorded_one():
     assert surface() == SNAPSHOT.read_text().splitlines()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("version", COMMITS)
+def test_every_released_name_and_signature_still_works(version):
+    released = (require(version).files / "tests" / SNAPSHOT.name).read_text().splitlines()
+    problems = breaks(released, surface())
+    assert not problems, "\n".join([f"programs written for release {version} would break:", *problems])
 
 
 if __name__ == "__main__":
