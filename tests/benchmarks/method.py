@@ -3,6 +3,7 @@
 import gc
 import statistics
 import time
+from functools import partial
 from typing import NamedTuple
 
 
@@ -15,25 +16,31 @@ class Figure(NamedTuple):
 
 async def compare(contestants, expected, *, rounds=7, seconds=0.2):
     """The median CPU seconds of this process, all threads included, for one call of each async function."""
+    timers = {name: partial(checked_cost, name, run, expected) for name, run in contestants.items()}
+    return await interleave(timers, rounds=rounds, seconds=seconds)
+
+
+async def interleave(timers, *, rounds, seconds):
+    """The median of each timer: an async function that makes so many calls, and gives the cost of one."""
     batches = {}
-    for name, run in contestants.items():
+    for name, timer in timers.items():
         for _ in range(3):
-            await _checked(name, run, expected, 1)
+            await timer(1)
         batches[name] = 1
-        while (cost := await _checked(name, run, expected, batches[name])) * batches[name] < seconds / 10:
+        while (cost := await timer(batches[name])) * batches[name] < seconds / 10:
             batches[name] *= 10
         batches[name] = max(3, round(seconds / cost))
     # Otherwise whoever triggers a full collection pays for walking every library that the others imported.
     gc.collect()
     gc.freeze()
-    costs = {name: [] for name in contestants}
+    costs = {name: [] for name in timers}
     for _ in range(rounds):
-        for name, run in contestants.items():
-            costs[name].append(await _checked(name, run, expected, batches[name]))
+        for name, timer in timers.items():
+            costs[name].append(await timer(batches[name]))
     return {name: statistics.median(samples) for name, samples in costs.items()}
 
 
-async def _checked(name, run, expected, times):
+async def checked_cost(name, run, expected, times):
     start = time.process_time()
     for _ in range(times):
         if (result := await run()) != expected:

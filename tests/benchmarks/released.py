@@ -1,0 +1,43 @@
+"""Today's code against the latest release. Each runs in a process of its own, and they take turns."""
+
+import json
+import subprocess
+from contextlib import contextmanager
+from functools import partial
+
+from tests.benchmarks.method import Figure, interleave
+from tests.benchmarks.released_cases import CASES
+from tests.released.interpreters import PYTHON, TODAY, environment
+from tests.released.releases import COMMITS, unpack
+from tests.support.fake_openai import in_process
+
+TARGET = 1.1
+
+
+@contextmanager
+def measuring(code, url):
+    """Yields a function that gives the CPU seconds for one call of a case, on the code in that folder."""
+    command, pipe = [*PYTHON, "-m", "tests.benchmarks.released_cases", url], subprocess.PIPE
+    # With different seeds the two processes would lay out their dicts differently.
+    variables = environment(code) | {"PYTHONHASHSEED": "0"}
+    with subprocess.Popen(command, env=variables, stdin=pipe, stdout=pipe, text=True) as process:
+
+        async def cost(case, times):
+            print(json.dumps([case, times]), file=process.stdin, flush=True)
+            if not (answer := process.stdout.readline()):
+                raise RuntimeError(f"`{case.strip()}` failed on the code in {code}: its traceback is above")
+            return float(answer)
+
+        yield cost
+
+
+async def measure():
+    version = list(COMMITS)[-1]
+    with in_process() as url, measuring(unpack(version).code, url) as released, measuring(TODAY, url) as today:
+        for case in CASES:
+            # The target is close to the noise of one round, so there are many short ones.
+            timers = {"released": partial(released, case), "today": partial(today, case)}
+            costs = await interleave(timers, rounds=41, seconds=0.05)
+            ratio = costs["today"] / costs["released"]
+            result = f"{costs['today'] * 1e6:.1f} µs, {ratio:.2f}x release {version}'s {costs['released'] * 1e6:.1f} µs"
+            yield Figure(case, result, f"{TARGET}x", ratio <= TARGET)
