@@ -2,12 +2,14 @@
 
 import json
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any, NoReturn, Protocol
 
 from pydantic_core import PydanticSerializationError, to_json
 
 from skills_di.errors import ToolError
 from skills_di.limits import Limits
+from skills_di.tools.schemas.numbers import location, non_finite
 
 
 class Parameters(Protocol):
@@ -55,7 +57,8 @@ def decode(text: str | bytes, limits: Limits) -> Any:
     except RecursionError:
         raise _too_deep(limits) from None
     except ValueError as error:
-        raise ToolError(f"The arguments are not valid JSON: {error}. Send them again as one JSON object.") from None
+        problem = f"{error}{_where_not_finite(text)}"
+        raise ToolError(f"The arguments are not valid JSON: {problem}. Send them again as one JSON object.") from None
     if raw.count(b"[") + raw.count(b"{") > limits.argument_depth:
         _check_depth(value, limits)
     return value
@@ -94,6 +97,14 @@ def _finite(text: str) -> float:
 
 
 _DECODER = json.JSONDecoder(parse_constant=_refuse_constant, parse_float=_finite)
+
+
+def _where_not_finite(text: str | bytes) -> str:
+    """The decoder does not say where it stopped, so the text is read again by one that takes any number."""
+    with suppress(ValueError, RecursionError):
+        for trail, _ in non_finite(json.loads(text)):
+            return f", in `{'.'.join(location(trail)):.200}`" if trail else ""
+    return ""
 
 
 def _check_size(size: int, limits: Limits) -> None:

@@ -10,6 +10,7 @@ from skills_di.limits import Limits
 from skills_di.tools.results import to_json_value
 from skills_di.tools.schemas.arguments import decoded_if_json, invalid_arguments, unknown_arguments
 from skills_di.tools.schemas.checks import checked_schema
+from skills_di.tools.schemas.numbers import location, non_finite
 
 if TYPE_CHECKING:
     from jsonschema import ValidationError
@@ -38,6 +39,9 @@ class SchemaParameters:
             raise ToolError("The arguments must hold only JSON values.") from None
         if unknown := [name for name in values if not self._takes(name)]:
             raise unknown_arguments(unknown, self.names)
+        # The copy differs if a Python caller sent what JSON lacks, and would hold NaN as text.
+        if values != sent and (found := [".".join(location(trail)) for trail, _ in non_finite(sent)]):
+            raise invalid_arguments([f"{where}: Input should be a finite number" for where in found])
         if (errors := self._errors(values)) and self._repair(values, errors, limits):
             errors = self._errors(values)
         if errors:

@@ -27,6 +27,7 @@ from skills_di.injection.callables.signatures import EMPTY, Parameter
 from skills_di.limits import Limits
 from skills_di.tools.results import to_json_value
 from skills_di.tools.schemas.arguments import decoded_if_json, invalid_arguments, unknown_arguments
+from skills_di.tools.schemas.finite import FiniteAdapter
 
 _NO_SCHEMA = (PydanticUserError, PydanticUndefinedAnnotation)
 
@@ -71,10 +72,11 @@ class TypedParameters:
         for field in fields:
             _refuse_inner_markers(tool, field.name, field.hint, set())
         try:
-            self._adapter = _adapter(fields)
-            schema = self._adapter.json_schema(schema_generator=UntitledSchema)
+            adapter = _adapter(fields)
+            schema = adapter.json_schema(schema_generator=UntitledSchema)
         except _NO_SCHEMA as error:
             raise _no_schema(tool, fields) from error
+        self._adapter = FiniteAdapter(adapter, {field.name: field.wire_name for field in fields})
         schema.pop("title", None)
         for name, field in self._fields.items():
             described = schema["properties"].get(name, {})
@@ -97,9 +99,9 @@ class TypedParameters:
         try:
             try:
                 # In JSON mode, where a strict date is still a string and a strict tuple an array.
-                values: dict[str, Any] = self._adapter.validate_json(to_json(given))
+                values: dict[str, Any] = self._adapter.validate_json(to_json(given), frozen=frozen)
             except PydanticSerializationError:
-                values = self._adapter.validate_python(given)
+                values = self._adapter.validate_python(given, frozen=frozen)
             # pydantic validates an `Iterable` lazily, and only once.
             values = {name: list(value) if isinstance(value, Iterator) else value for name, value in values.items()}
         except ValidationError as error:
@@ -127,7 +129,7 @@ def describe_problems(error: ValidationError) -> list[str]:
 def _adapter(fields: Sequence[_Field]) -> TypeAdapter[Any]:
     define: Any = TypedDict
     keys = {field.name: NotRequired[field.hint] if field.optional else field.hint for field in fields}
-    # NaN, which a model can send as text, would pass any check of the form `amount > limit`.
+    # With this setting, a union such as `float | str` takes "nan" for text.
     return TypeAdapter(with_config(ConfigDict(allow_inf_nan=False))(define("Arguments", keys)))
 
 
