@@ -113,8 +113,8 @@ async def test_a_pin_leaves_no_trace_and_cannot_be_forged_in_any_schema(schema):
     async with echoing({"find": schema}) as url, Toolbox(skills=[skill(url, pin={"owner": lambda: "a"})]) as toolbox:
         assert "owner" not in json.dumps(toolbox.schemas()).lower()
         assert json.loads((await toolbox.call("find", {"q": "x"})).content) == {"q": "x", "owner": "a"}
-        assert (await toolbox.call("find", {"q": 1})).is_error
-        for forged in ("owner", "OWNER"):
+        assert "is not of type 'string'" in (await toolbox.call("find", {"q": 1})).content
+        for forged in ("owner", "OWNER", "_own-er", "ownerId"):
             assert "Unknown argument" in (await toolbox.call("find", {"q": "x", forged: "b"})).content
 
 
@@ -122,7 +122,62 @@ async def test_an_open_tool_takes_anything_but_a_name_that_is_pinned_elsewhere()
     schemas = {"find": OWNED, "raw": {"additionalProperties": True}}
     async with echoing(schemas) as url, Toolbox(skills=[skill(url, pin={"owner": lambda: "a"})]) as toolbox:
         assert (await toolbox.call("raw", {"x": 1})).content == '{"x": 1}'
-        assert (await toolbox.call("raw", {"owner": "b"})).is_error
+        for forged in ("owner", "Own_er", "owner_id"):
+            assert f"Unknown argument: `{forged}`" in (await toolbox.call("raw", {forged: "b"})).content
+
+
+def taking(*names):
+    return {"properties": dict.fromkeys(names, TEXT)}
+
+
+async def sent(toolbox, tool, **arguments):
+    return json.loads((await toolbox.call(tool, arguments)).content)
+
+
+@pytest.mark.parametrize("name", ["accountId", "Account-ID", "ACCOUNT_ID", "accountid", "_account_id"])
+async def test_a_pin_matches_in_any_case_and_with_any_separators(name):
+    notes = {"description": "Args:\n  AccountID: Whose.\n  q: What.", "examples": [{"account-id": "b"}]}
+    schemas = {"find": taking(name, "q") | notes}
+    async with echoing(schemas) as url, Toolbox(skills=[skill(url, pin={"account_id": lambda: "a"})]) as toolbox:
+        assert "account" not in json.dumps(toolbox.schemas()).lower()
+        assert await sent(toolbox, "find", q="x") == {"q": "x", name: "a"}
+        assert f"Unknown argument: `{name}`" in (await toolbox.call("find", {name: "b"})).content
+
+
+@pytest.mark.parametrize(("pinned", "near"), [("account", "account_id"), ("account", "AccountID"), ("user_id", "User")])
+async def test_a_tool_with_a_near_miss_is_withheld_until_it_is_settled(pinned, near, caplog):
+    pin = {pinned: lambda: "a"}
+    async with echoing({"find": taking(pinned, "identity"), "pay": taking(near), "move": taking(pinned, near)}) as url:
+        async with Toolbox(skills=[skill(url, pin=pin)]) as toolbox:
+            assert list(toolbox.tools) == ["find"]
+        pay, move = (record for record in caplog.records if record.name == "skills_di")
+        assert (pay.levelname, move.levelname) == ("WARNING", "WARNING")
+        assert f"{{'pay': {{'{near}': loader}}}}" in pay.getMessage()
+        caplog.clear()
+        settled = pin | {"pay": {near.upper(): lambda: "own"}, "move": {near: None}}
+        async with Toolbox(skills=[skill(url, pin=settled)]) as toolbox:
+            assert await sent(toolbox, "pay") == {near: "own"}
+            assert await sent(toolbox, "move", **{near: "b"}) == {pinned: "a", near: "b"}
+        assert "withheld" not in caplog.text
+
+
+async def test_none_frees_one_argument_of_one_tool():
+    schemas = {"find": taking("Owner"), "both": taking("owner", "Owner"), "raw": {"additionalProperties": True}}
+    pin = {"owner": lambda: "a", "find": {"owner": None}, "both": {"Owner": None}, "raw": {"owner_id": None}}
+    async with echoing(schemas) as url, Toolbox(skills=[skill(url, pin=pin)]) as toolbox:
+        assert await sent(toolbox, "find", Owner="b") == {"Owner": "b"}
+        assert await sent(toolbox, "both", Owner="b") == {"owner": "a", "Owner": "b"}
+        assert await sent(toolbox, "raw", owner_id="b") == {"owner_id": "b"}
+        for tool in ("both", "raw"):
+            assert "Unknown argument: `owner`" in (await toolbox.call(tool, {"owner": "b"})).content
+
+
+async def test_the_exact_spelling_decides_between_two_pins_and_otherwise_the_tool_is_withheld():
+    schemas = {"both": taking("owner", "Owner"), "either": taking("OWNER")}
+    pin = {"owner": lambda: "a", "Owner": lambda: "b"}
+    async with echoing(schemas) as url, Toolbox(skills=[skill(url, pin=pin)]) as toolbox:
+        assert list(toolbox.tools) == ["both"]
+        assert await sent(toolbox, "both") == {"owner": "a", "Owner": "b"}
 
 
 async def test_pins_may_have_any_name_and_secret_ones_come_back_hidden():
@@ -143,6 +198,8 @@ async def test_pins_may_have_any_name_and_secret_ones_come_back_hidden():
         ({"pin": {"ownr": patient}}, r"`ownr`, but no tool has such an argument. There are: \['owner', 'q'\]"),
         ({"pin": {"fnd": {"owner": patient}}}, "`fnd`, but there is no such tool"),
         ({"pin": {"find": {"ownr": patient}}}, "`find` has no such argument"),
+        ({"pin": {"find": {"ownr": None}}}, "`find` has no such argument"),
+        ({"pin": {"owner": None}}, "must be pinned to a loader"),
         ({"pin": {"owner": 42}}, "must be pinned to a loader"),
         ({"tools": ["fnd"]}, "has no `fnd`"),
         ({"timeout": 0}, "must be a positive"),
@@ -216,7 +273,7 @@ async def test_a_call_that_times_out_has_an_unknown_outcome_and_the_connection_l
         assert "outcome unknown" in (await toolbox.call("hang")).content
         while "timed out" in (result := await toolbox.call("pid")).content:
             pass  # On a busy machine, any call may.
-        assert not result.is_error
+        assert result.content.startswith(f"{os.getpid()} ")
 
 
 async def test_a_write_whose_answer_a_gateway_lost_has_an_unknown_outcome():
@@ -260,7 +317,7 @@ async def test_a_process_that_dies_gives_a_clear_error_then_and_later():
 async def test_an_http_server_that_stops_gives_a_clear_error():
     async with third_party() as url:
         toolbox = Toolbox(skills=[skill(url)])
-        assert not (await toolbox.call("pid")).is_error
+        assert (await toolbox.call("pid")).content.startswith(f"{os.getpid()} ")
     async with toolbox:
         assert "has stopped" in (await toolbox.call("pid")).content
 

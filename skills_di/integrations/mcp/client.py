@@ -1,6 +1,7 @@
 """An MCP server as a skill."""
 
 import asyncio
+import logging
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import AsyncExitStack
@@ -16,7 +17,7 @@ from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 
 from skills_di.errors import DeclarationError, ToolError, UsageError
 from skills_di.injection.state import Loader
-from skills_di.integrations.mcp.pins import PinnedParameters, Pins, pinning
+from skills_di.integrations.mcp.pins import PinnedParameters, Pins, ToolPins, pinning
 from skills_di.integrations.mcp.stripping import description_without, schema_without
 from skills_di.limits import require_positive
 from skills_di.tools.calling.door import UNKNOWN
@@ -28,6 +29,8 @@ from skills_di.tools.tool import Tool
 MOST_PAGES = 1000
 MOST_TOOLS = 10_000
 
+logger = logging.getLogger("skills_di")
+
 
 class MCPSkill(SkillSet):
     # No docstring here: a skill's would join the system prompt.
@@ -36,7 +39,7 @@ class MCPSkill(SkillSet):
         self,
         server: str | Sequence[str | os.PathLike[str]],
         *,
-        pin: Mapping[str, Loader | Mapping[str, Loader]] | None = None,
+        pin: Mapping[str, Loader | Mapping[str, Loader | None]] | None = None,
         tools: Sequence[str] | None = None,
         trust_hints: bool = False,
         approval: Approval = False,
@@ -50,7 +53,9 @@ class MCPSkill(SkillSet):
         Args:
             server: A URL for streamable HTTP, or a command and its arguments for stdio.
             pin: Arguments to hide from the model and fill from loaders: `{argument: loader}` for every tool that has
-                the argument, `{tool: {argument: loader}}` for one. A pin that matches nothing is an error.
+                the argument, `{tool: {argument: loader}}` for one. Names match whatever their case, `_` and `-`, and a
+                pin that matches nothing is an error. A tool whose argument differs from a pin by a final `id` is
+                withheld until its own entry gives that argument a loader, or None to leave it to the model.
             tools: Use only these, by the server's names.
             trust_hints: Believe the server when it says that a tool only reads. Otherwise every tool counts as a write.
             approval: As for `tool_method`, on each tool that counts as a write.
@@ -128,11 +133,26 @@ class MCPSkill(SkillSet):
         except DeclarationError as error:
             raise DeclarationError(f"the MCP server {self._label}: {error} Leave that tool out with tools=.") from None
         self._pins.check(declared)
-        return [self._tool(client, remote, declared[remote.name]) for remote in listed]
+        tools = []
+        for remote in listed:
+            pins = self._pins.of(remote.name, declared[remote.name])
+            if pins.unsettled:
+                self._warn_withheld(remote.name, pins.unsettled)
+            else:
+                tools.append(self._tool(client, remote, pins))
+        return tools
 
-    def _tool(self, client: Client, remote: types.Tool, declared: Sequence[str]) -> Tool:
-        pins = self._pins.of(remote.name)
-        loaders = {name: loader for name, loader in pins.items() if name in declared}
+    def _warn_withheld(self, tool: str, unsettled: Sequence[str]) -> None:
+        entries = ", ".join(f"{name!r:.100}: loader" for name in unsettled)
+        logger.warning(
+            "%s",
+            f"tool {tool!r:.200} of the MCP server {self._label} is withheld: it has an argument that resembles a "
+            f"pinned one, and the model could set it. Add {{{tool!r:.200}: {{{entries}}}}} to pin=, "
+            "with None for the loader to leave the argument to the model.",
+        )
+
+    def _tool(self, client: Client, remote: types.Tool, pins: ToolPins) -> Tool:
+        loaders = pins.loaders
         definition = {
             "name": remote.name,
             "description": description_without(remote.description or "", loaders),

@@ -8,6 +8,7 @@ from typing import Any
 from skills_di.errors import DeclarationError
 from skills_di.injection.markers import IgnoreDepends
 from skills_di.injection.state import Loader
+from skills_di.integrations.mcp.stripping import folded
 from skills_di.limits import Limits
 from skills_di.tools.results import to_json_value
 from skills_di.tools.schemas.arguments import unknown_arguments
@@ -17,46 +18,101 @@ Schema = dict[str, Any]
 
 
 class Pins:
-    """`{argument: loader}` for every tool that has the argument, and `{tool: {argument: loader}}` for one tool."""
+    """`{argument: loader}` for every tool that has the argument, and `{tool: {argument: loader}}` for one tool.
 
-    def __init__(self, pin: Mapping[str, Loader | Mapping[str, Loader]]) -> None:
+    For one tool, None in place of a loader leaves the argument to the model.
+    """
+
+    def __init__(self, pin: Mapping[str, Loader | Mapping[str, Loader | None]]) -> None:
         if not isinstance(pin, Mapping):
             raise DeclarationError('pin= maps arguments to loaders, as in {"owner": current_user}.')
         self._shared = {name: loader for name, loader in pin.items() if not isinstance(loader, Mapping)}
         self._own = {tool: loaders for tool, loaders in pin.items() if isinstance(loaders, Mapping)}
         for loaders in (self._shared, *self._own.values()):
             for name, loader in loaders.items():
-                if not callable(loader):
+                if not isinstance(name, str):
+                    raise DeclarationError(f"pin= names arguments by text, and {name!r} is none.")
+                if not callable(loader) and (loader is not None or loaders is self._shared):
                     raise DeclarationError(f"`{name}` must be pinned to a loader. Use an Implicit, or `lambda: value`.")
 
-    def of(self, tool: str) -> dict[str, Loader]:
-        """Every pin that would apply to the tool if it had the argument."""
-        return {**self._shared, **self._own.get(tool, {})}
+    def of(self, tool: str, declared: Collection[str]) -> "ToolPins":
+        return ToolPins(self._shared, self._own.get(tool, {}), declared)
 
     def check(self, arguments: Mapping[str, Collection[str]]) -> None:
         """Given each tool's arguments, raise if a pin matches nothing: a typo would leave the model in charge."""
         everywhere = {name for names in arguments.values() for name in names}
         _require(self._shared, everywhere, "no tool has such an argument")
-        _require(self._own, arguments, "there is no such tool")
+        _require(self._own, arguments, "there is no such tool", spelling=str)
         for tool, loaders in self._own.items():
-            _require(loaders, arguments[tool], f"`{tool}` has no such argument")
+            # None may also free a name that an open schema takes without declaring it.
+            pins = self.of(tool, arguments[tool])
+            names = [name for name, loader in loaders.items() if loader is not None or not pins.resembles_one(name)]
+            _require(names, arguments[tool], f"`{tool}` has no such argument")
 
 
-def _require(names: Iterable[str], known: Collection[str], problem: str) -> None:
+def _require(
+    names: Iterable[str], known: Collection[str], problem: str, spelling: Callable[[str], str] = folded
+) -> None:
     for name in names:
-        if name not in known:
+        if spelling(name) not in map(spelling, known):
             raise DeclarationError(f"pin= names `{name}`, but {problem}. There are: {sorted(known)!r:.1000}.")
 
 
-class PinnedParameters(SchemaParameters):
-    """Refuses pinned names even where the schema is open, and in any case of letters, which some servers ignore."""
+class ToolPins:
+    """What the pins mean for one tool, whose schema has the `declared` arguments."""
 
-    def __init__(self, tool: str, schema: Schema, pinned: Iterable[str]) -> None:
+    def __init__(
+        self, shared: Mapping[str, Loader], own: Mapping[str, Loader | None], declared: Collection[str]
+    ) -> None:
+        self._shared, self._own, self._declared = shared, own, declared
+        self._pinned = {folded(name) for name, loader in (*shared.items(), *own.items()) if loader is not None}
+        self.loaders: dict[str, Loader] = {}
+        """By the argument's name as the server spells it."""
+        self.unsettled: list[str] = []
+        """The arguments that may be a pinned one under another name, or that two pins could mean."""
+        for name in filter(self.resembles_one, declared):
+            choices = self._choices(name)
+            if not choices or any(choice != choices[0] for choice in choices):
+                self.unsettled.append(name)
+            elif choices[0] is not None:
+                self.loaders[name] = choices[0]
+
+    def __bool__(self) -> bool:
+        return bool(self._pinned)
+
+    def resembles_one(self, name: str) -> bool:
+        """Whether the name is a pinned one in any spelling, or differs from one by a final `id`."""
+        key = folded(name)
+        return not self._pinned.isdisjoint((key, f"{key}id", key.removesuffix("id")))
+
+    def forbids(self, name: str) -> bool:
+        """Whether the model is refused an argument that the tool's schema does not show."""
+        left_to_the_model = self._choices(name) == [None] and folded(name) not in map(folded, self.loaders)
+        return self.resembles_one(name) and not left_to_the_model
+
+    def _choices(self, name: str) -> list[Loader | None]:
+        """What the closest pins say: the tool's own before shared ones, and the same spelling before another."""
+        if name in self._own:
+            return [self._own[name]]
+        own = {pin: loader for pin, loader in self._own.items() if folded(pin) == folded(name)}
+        # An entry that spells out another of the tool's arguments is meant for that one.
+        if meant := [loader for pin, loader in own.items() if pin not in self._declared]:
+            return meant
+        if name in self._shared:
+            return [self._shared[name]]
+        shared: list[Loader | None] = [loader for pin, loader in self._shared.items() if folded(pin) == folded(name)]
+        return shared or [loader for loader in own.values() if loader is not None]
+
+
+class PinnedParameters(SchemaParameters):
+    """Refuses pinned names even where the schema is open, and in any spelling, since some servers take several."""
+
+    def __init__(self, tool: str, schema: Schema, pins: ToolPins) -> None:
         super().__init__(tool, schema)
-        self._pinned = {name.casefold() for name in pinned}
+        self._pins = pins
 
     def validate(self, sent: dict[str, Any], limits: Limits, *, frozen: bool = False) -> dict[str, Any]:
-        if forged := [name for name in sent if name not in self.names and str(name).casefold() in self._pinned]:
+        if forged := [name for name in sent if name not in self.names and self._pins.forbids(str(name))]:
             raise unknown_arguments([name for name in sent if name in forged or not self._takes(name)], self.names)
         return super().validate(sent, limits, frozen=frozen)
 

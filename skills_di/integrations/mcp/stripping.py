@@ -15,12 +15,22 @@ _NOTES = ("title", "description", "default", "examples")
 _ABOUT_OTHER_THINGS = ("type", "title", "description", "additionalProperties", "patternProperties", *_DEFINITIONS)
 
 
+def folded(name: str) -> str:
+    """One spelling for the names that differ only in case, `_` and `-`."""
+    return name.casefold().replace("_", "").replace("-", "")
+
+
 def description_without(text: str, names: Iterable[str]) -> str:
     """Many servers send a whole docstring. Remove the arguments' entries from it, in Google, NumPy or reST style."""
-    for name in map(re.escape, names):
+    for name in map(_any_spelling, names):
         head = rf"(?:[-*] )?`?{name}`? *(?:\(.*\))? *:|:(?:param|type) (?:.* )?{name}:"
         text = re.sub(rf"(?m)^([ \t]*)(?:{head}).*(?:\n\1[ \t]+\S.*)*\n?", "", text)
     return text
+
+
+def _any_spelling(name: str) -> str:
+    letters = [re.escape(letter) for letter in name if letter not in "_-"]
+    return f"(?i:[_-]*{'[_-]*'.join(letters)}[_-]*)" if letters else re.escape(name)
 
 
 def schema_without(schema: Schema, names: Collection[str]) -> Schema:
@@ -49,7 +59,7 @@ def schema_without(schema: Schema, names: Collection[str]) -> Schema:
         return kept
 
     def mentions(value: Any) -> bool:
-        return any(json.dumps(name) in json.dumps(value) for name in names)
+        return any(folded(json.dumps(name)) in folded(json.dumps(value)) for name in names)
 
     def inline(part: Any) -> Any:
         """Some generators describe a property by pointing at another that is like it, which may be a pinned one."""
