@@ -2,14 +2,14 @@
 
 import json
 import os
-import threading
 import time
-from collections import deque
+from collections import OrderedDict, deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from skills_di.records import Cursor, Lease, LogEntry, Page, Row, SessionInfo, ToolVersion
+from skills_di.stores.locks import ProcessLock
 from skills_di.stores.refusals import check_id, check_limit, in_use, lease_lost, not_yours
 
 
@@ -32,8 +32,8 @@ class MemoryStore:
     """A `Store` in this process's memory. It keeps the very objects it is given, and the last `max_logs` entries."""
 
     def __init__(self, *, max_logs: int = 10_000) -> None:
-        self._lock = threading.Lock()
-        self._sessions: dict[str, _Session] = {}  # The most recently changed comes last.
+        self._lock = ProcessLock()
+        self._sessions = OrderedDict[str, _Session]()  # The most recently changed comes last.
         self._versions: dict[tuple[str, str], ToolVersion] = {}
         self._logs: deque[LogEntry] = deque(maxlen=max_logs)
 
@@ -68,7 +68,7 @@ class MemoryStore:
             if rows:
                 session.rows.extend(rows)
                 session.updated = time.time()
-                self._sessions[lease.session_id] = self._sessions.pop(lease.session_id)
+                self._sessions.move_to_end(lease.session_id)
             return Cursor(session.epoch, len(session.rows))
 
     def release(self, lease: Lease) -> None:

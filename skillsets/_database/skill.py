@@ -13,6 +13,7 @@ from skillsets._database.failures import explained
 from skillsets._database.results import run_read, run_write
 from skillsets._database.statement import Statement
 from skillsets._sql.engines import engine_factory
+from skillsets._sql.forks import dispose
 from skillsets._sql.transactions import Transaction, transaction
 
 _LONGEST_TIMEOUT = 86_400
@@ -106,7 +107,7 @@ def _pool(url: str) -> Callable[[], Iterator[Engine]]:
         try:
             yield engine
         finally:
-            engine.dispose()
+            dispose(engine)
 
     return database_engine
 

@@ -21,6 +21,7 @@ def sql_notes(url: str) -> Callable[[], Iterator[NoteStore]]:
     with needs_extra("Memory in SQL", "postgres" if str(url).startswith("postgres") else "sqlite"):
         from skillsets._memory.sql import SQLNotes
         from skillsets._sql.engines import engine_factory
+        from skillsets._sql.forks import dispose
     make_engine = engine_factory(url, create=True)
 
     @lifetime("agent")
@@ -29,6 +30,6 @@ def sql_notes(url: str) -> Callable[[], Iterator[NoteStore]]:
         try:
             yield SQLNotes(engine)
         finally:
-            engine.dispose()
+            dispose(engine)
 
     return notes_in_sql

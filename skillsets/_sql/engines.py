@@ -5,11 +5,13 @@ from collections.abc import Callable
 from functools import partial
 from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 from sqlalchemy import URL, Engine, QueuePool, create_engine, exc, make_url
 
 from skills_di.errors import DeclarationError
 from skillsets._extras import needs_extra
+from skillsets._sql.forks import made_here
 
 # The URL itself is never repeated: it may hold a password.
 _FORMS = "Use sqlite:///relative/path, sqlite:////absolute/path or postgresql://user:password@host/database."
@@ -25,14 +27,16 @@ def engine_factory(url: str, *, create: bool) -> Callable[[], Engine]:
         if parsed.database in (None, "", ":memory:") or parsed.host or parsed.query:
             raise DeclarationError(f"a SQLite URL names a file, and has no host or options. {_FORMS}")
         # Made absolute now, since the working folder may change before a connection is opened.
-        file = f"{Path(str(parsed.database)).absolute().as_uri()}?mode={'rwc' if create else 'rw'}"
-        connect = partial(_connect_sqlite, file)
-        return partial(
-            create_engine, "sqlite://", creator=connect, poolclass=QueuePool, max_overflow=-1, hide_parameters=True
-        )
+        path = Path(str(parsed.database)).absolute()
+        connect = partial(_connect_sqlite, f"{path.as_uri()}?mode={'rwc' if create else 'rw'}")
+        return partial(_engine, parsed.set(database=str(path)), creator=connect, poolclass=QueuePool, max_overflow=-1)
     if parsed.drivername in ("postgresql", "postgres", "postgresql+psycopg"):
-        return partial(create_engine, _psycopg_url(parsed), pool_pre_ping=True, hide_parameters=True)
+        return partial(_engine, _psycopg_url(parsed), pool_pre_ping=True)
     raise DeclarationError(f"only SQLite and PostgreSQL are supported. {_FORMS}")
+
+
+def _engine(url: URL, **options: Any) -> Engine:
+    return made_here(create_engine(url, hide_parameters=True, **options))
 
 
 def _connect_sqlite(file: str) -> sqlite3.Connection:

@@ -1,6 +1,7 @@
 """Transactions with a deadline, which the database itself keeps from writing unless they may."""
 
 import math
+import os
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -8,7 +9,8 @@ from typing import Any
 
 from sqlalchemy import Connection, CursorResult, Engine, Executable, text
 
-from skills_di.errors import DeclarationError
+from skills_di.errors import DeclarationError, StoreError
+from skillsets._sql.forks import connected
 
 _STEPS_BETWEEN_CHECKS = 100_000
 _LEGACY_TRANSACTION_CONTROL = -1
@@ -23,6 +25,7 @@ class Transaction:
         self.connection = connection
         self.on_sqlite = connection.dialect.name == "sqlite"
         self._deadline = time.monotonic() + seconds
+        self._process = os.getpid()
 
     def overdue(self) -> bool:
         return time.monotonic() >= self._deadline
@@ -36,6 +39,8 @@ class Transaction:
 
     def limit_next_statement(self) -> None:
         """Have the database give up its next statement, or its wait for a lock, at the deadline."""
+        if os.getpid() != self._process:
+            raise StoreError("this process was forked inside a query, and only its parent can go on with that query.")
         setting = "PRAGMA busy_timeout" if self.on_sqlite else "SET LOCAL statement_timeout"
         self.connection.exec_driver_sql(f"{setting} = {self.milliseconds_left()}").close()
 
@@ -52,7 +57,7 @@ def transaction(engine: Engine, *, write: bool, seconds: float) -> Iterator[Tran
     """
     if engine.dialect.name not in ("sqlite", "postgresql"):
         raise DeclarationError(f"only SQLite and PostgreSQL are supported, and this engine is {engine.dialect.name}.")
-    with engine.connect() as connection, ExitStack() as undo:
+    with connected(engine, seconds) as (connection, undo):
         current = Transaction(connection, seconds)
         connection.begin()
         (_begin_sqlite if current.on_sqlite else _begin_postgres)(current, write, undo)

@@ -22,7 +22,9 @@ def test_a_commit_sends_only_the_new_rows(opened, url):
     lease = store.acquire("s", ANN, LONG)
     store.append(lease, said("earlier"))
     sent = []
-    event.listen(store._database._engine, "before_cursor_execute", lambda *call: sent.append(str(call[2:4])))
+    event.listen(
+        store._database._connections.engine, "before_cursor_execute", lambda *call: sent.append(str(call[2:4]))
+    )
     store.append(lease, said("later"))
     assert [("later" in each, "earlier" in each) for each in sent if "skills_di_rows" in each] == [(True, False)]
 

@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from datetime import datetime
 
-from sqlalchemy import URL, ColumnElement, Connection, Engine, Table, exc, make_url
+from sqlalchemy import URL, ColumnElement, Connection, Table, exc, make_url
 from sqlalchemy.dialects import postgresql, sqlite
 
 from skills_di.errors import StoreError
 from skills_di.stores.sql import migrations
 from skills_di.stores.sql.columns import Damaged
+from skills_di.stores.sql.connections import Connections
 
 DEFAULT_TIMEOUT = 10.0
 MAX_TIMEOUT = 86_400
@@ -40,13 +41,13 @@ def parse(url: str) -> tuple[URL, float]:
 class Database(ABC):
     """A database that is brought to the current format on first use, and whose failures are `StoreError`s.
 
-    `engine` is in autocommit mode, so that a subclass can begin each transaction in its own words. `name` is for
+    `connections` are in autocommit mode, so that a subclass can begin each transaction in its own words. `name` is for
     messages, and holds no password.
     """
 
-    def __init__(self, engine: Engine, name: str) -> None:
+    def __init__(self, connections: Connections, name: str) -> None:
         self.name = name
-        self._engine = engine
+        self._connections = connections
         self._migrated = False
 
     @contextmanager
@@ -72,7 +73,7 @@ class Database(ABC):
         raise StoreError(f"cannot {'write to' if write else 'read'} {self.name}: {problem}") from None
 
     def close(self) -> None:
-        self._engine.dispose()
+        self._connections.close()
         self._migrated = False
 
     def _migrate(self) -> None:

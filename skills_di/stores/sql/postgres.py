@@ -11,6 +11,7 @@ from sqlalchemy import ColumnElement, Connection, DateTime, Table, create_engine
 from sqlalchemy.dialects.postgresql import Insert, insert
 
 from skills_di.errors import StoreError
+from skills_di.stores.sql.connections import Connections
 from skills_di.stores.sql.database import CORRUPT, FULL, LOCKED, READ_ONLY, Database, parse
 
 _MIGRATION_LOCK = zlib.crc32(b"skills_di")
@@ -36,7 +37,8 @@ class PostgreSQL(Database):
         except exc.ArgumentError:
             raise StoreError("the store's URL is malformed. Check its hosts and ports.") from None
         port = f":{parsed.port}" if parsed.port else ""
-        super().__init__(engine, f"the PostgreSQL store {parsed.host or ''}{port}/{parsed.database or ''}")
+        name = f"the PostgreSQL store {parsed.host or ''}{port}/{parsed.database or ''}"
+        super().__init__(Connections(engine, patience=2), name)
         milliseconds = math.ceil(timeout * 1000)
         self._begin_read = f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL lock_timeout = {milliseconds}"
         # A writer that froze inside a transaction is cut off, or its row lock would outlast its lease.
@@ -53,7 +55,7 @@ class PostgreSQL(Database):
 
     @contextmanager
     def _begin(self, *, write: bool) -> Iterator[Connection]:
-        with self._engine.begin() as connection:
+        with self._connections.begin() as connection:
             connection.exec_driver_sql(self._begin_write if write else self._begin_read)
             yield connection
 

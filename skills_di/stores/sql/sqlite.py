@@ -1,19 +1,23 @@
 """What is particular to SQLite."""
 
 import sqlite3
-import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, QueuePool, Table, bindparam, create_engine, exc
 from sqlalchemy.dialects.sqlite import Insert, insert
 
 from skills_di.errors import StoreError
+from skills_di.stores.locks import ProcessLock
 from skills_di.stores.sql.columns import Damaged, Moment
-from skills_di.stores.sql.database import CORRUPT, FULL, LOCKED, READ_ONLY, Database, parse
+from skills_di.stores.sql.connections import Connections
+from skills_di.stores.sql.database import CORRUPT, DEFAULT_TIMEOUT, FULL, LOCKED, READ_ONLY, Database, parse
+
+_ATTEMPT_MILLISECONDS = 50
 
 
 class SQLite(Database):
@@ -29,7 +33,7 @@ class SQLite(Database):
             raise StoreError(f"a SQLite store's URL takes only `timeout`, not {', '.join(map(repr, parsed.query))}.")
         # Fixed now, since the working folder may change before a connection is opened.
         self._path = Path(str(parsed.database)).absolute()
-        self._writer = threading.Lock()
+        self._writer = ProcessLock()
         self._in_wal_mode = False
         engine = create_engine(
             "sqlite://",
@@ -39,7 +43,8 @@ class SQLite(Database):
             isolation_level="AUTOCOMMIT",
             hide_parameters=True,
         )
-        super().__init__(engine, f"the SQLite store {self._path}")
+        connections = Connections(engine, patience=max(self._timeout, DEFAULT_TIMEOUT), file=self._path)
+        super().__init__(connections, f"the SQLite store {self._path}")
 
     def clock(self, ahead: float = 0) -> ColumnElement[datetime]:
         # WAL mode keeps all writers on one machine, so this process's clock is theirs too.
@@ -65,16 +70,19 @@ class SQLite(Database):
     @contextmanager
     def _begin(self, *, write: bool) -> Iterator[Connection]:
         if not write:
-            with self._engine.begin() as connection:
+            with self._connections.begin() as connection:
                 connection.exec_driver_sql("BEGIN")
                 yield connection
             return
-        with self._turn_to_write(), self._engine.begin() as connection:
-            if not self._in_wal_mode:
-                self._enter_wal_mode(connection)
-            # A transaction that read first could not wait for the write lock: it would fail at once.
-            connection.exec_driver_sql("BEGIN IMMEDIATE")
-            yield connection
+        with self._turn_to_write():
+            deadline = time.monotonic() + self._timeout
+            # The connection is given back between attempts, so that a fork need not wait for another process's lock.
+            while True:
+                with self._connections.begin() as connection:
+                    if self._try_to_lock(connection, deadline):
+                        yield connection
+                        return
+                time.sleep(0.005)  # SQLite does not wait at all when two connections switch to WAL mode at once.
 
     @contextmanager
     def _turn_to_write(self) -> Iterator[None]:
@@ -86,17 +94,24 @@ class SQLite(Database):
         finally:
             self._writer.release()
 
-    def _enter_wal_mode(self, connection: Connection) -> None:
-        # SQLite does not apply its busy timeout when two connections make this switch at once.
-        deadline = time.monotonic() + self._timeout
-        while not self._in_wal_mode:
-            try:
+    def _try_to_lock(self, connection: Connection, deadline: float) -> bool:
+        """Begin a write. False if the file is locked and there is time to try again."""
+        driver: Any = connection.connection.driver_connection
+        driver.execute(f"PRAGMA busy_timeout = {_ATTEMPT_MILLISECONDS}")
+        try:
+            if not self._in_wal_mode:
                 connection.exec_driver_sql("PRAGMA journal_mode = WAL").close()
                 self._in_wal_mode = True
-            except exc.OperationalError as error:
-                if _code(error) != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
-                    raise
-                time.sleep(0.01)
+            # A transaction that read first could not wait for the write lock: it would fail at once.
+            connection.exec_driver_sql("BEGIN IMMEDIATE")
+        except exc.OperationalError as error:
+            if _code(error) != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise
+            return False
+        finally:
+            if not connection.invalidated:
+                driver.execute(f"PRAGMA busy_timeout = {int(self._timeout * 1000)}")
+        return True
 
     def _exclude_other_migrations(self, connection: Connection) -> None:
         """BEGIN IMMEDIATE has done so."""
