@@ -1,9 +1,10 @@
 """Notes in SQLite or PostgreSQL."""
 
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -48,7 +49,7 @@ class SQLNotes:
     def add(self, owner: str, note: Note, limit: int) -> bool:
         with self._transaction(write=True) as current:
             _exclude_other_writers(current, owner)
-            ids = current.execute(sa.select(_notes.c.id).where(_notes.c.owner == owner)).scalars().all()
+            ids = [row.id for row in _rows_of(current, owner, _notes.c.id)]
             if note.id in ids or len(ids) >= limit:
                 return note.id in ids
             text, saved_at = note.text.encode(errors="surrogatepass"), note.saved_at.astimezone(UTC)
@@ -58,7 +59,7 @@ class SQLNotes:
 
     def notes(self, owner: str) -> list[Note]:
         with self._transaction(write=False) as current:
-            rows = current.execute(sa.select(_notes).where(_notes.c.owner == owner).order_by(_notes.c.position.desc()))
+            rows = _rows_of(current, owner, _notes.c.id, _notes.c.text, _notes.c.saved_at)
             return [Note(r.id, r.text.decode(errors="surrogatepass"), r.saved_at.replace(tzinfo=UTC)) for r in rows]
 
     def remove(self, owner: str, note_id: str) -> bool:
@@ -78,6 +79,18 @@ class SQLNotes:
                 f"the notes' database cannot be {'written' if write else 'read'}: {reason}. "
                 "Check the URL given to sql_notes, and that the database is there and not locked."
             ) from error
+
+
+def _rows_of(current: Transaction, owner: str, *columns: sa.Column[Any]) -> Sequence[Any]:
+    """The owner's notes, newest first. Each is checked, since a shared connection can deliver another's."""
+    query = sa.select(_notes.c.owner, *columns).where(_notes.c.owner == owner).order_by(_notes.c.position.desc())
+    rows = current.execute(query).all()
+    if any(row.owner != owner for row in rows):
+        raise StoreError(
+            "the notes' database answered with rows that were not asked for, and they were discarded. "
+            "Check that no proxy or other process shares its connections."
+        )
+    return rows
 
 
 def _version(current: Transaction) -> int | None:

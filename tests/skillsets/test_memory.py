@@ -12,6 +12,7 @@ from skills_di.errors import DeclarationError, StoreError
 from skills_di.testing import ScriptedModel, assert_hidden, call
 from skillsets import Memory, note_store, sql_notes
 from tests.skillsets.asking import ask, org, refusal, run_sql, user
+from tests.stores.faults import misdelivering
 
 
 @pytest.fixture(params=["process", "sqlite", pytest.param("postgres", marks=pytest.mark.postgres)])
@@ -191,3 +192,17 @@ def test_a_bad_url_is_refused_at_once_and_not_repeated(url):
     with pytest.raises(DeclarationError) as refused:
         sql_notes(url)
     assert "hunter2" not in str(refused.value)
+
+
+async def test_notes_of_another_identity_that_the_database_delivers_are_refused(database_url):
+    async with Toolbox(skills=[Memory], scopes={note_store: sql_notes(database_url)}) as toolbox:
+        ann, bob = toolbox.scoped([user.bind(1)]), toolbox.scoped([user.bind(2)])
+        await ask(ann, "save_note", text="Ann's")
+        await ask(bob, "save_note", text="Bob's")
+        (anns,), (bobs,) = run_sql(database_url, "SELECT owner FROM skills_di_notes ORDER BY position")
+        with misdelivering("skills_di_notes", anns, bobs):
+            results = [await ann.call("list_notes"), await ann.call("save_note", {"text": "Bob's"})]
+        for result in results:
+            assert isinstance(result.exception, StoreError)
+            assert "not asked for" in str(result.exception)
+        assert await texts(ann) == ["Ann's"]

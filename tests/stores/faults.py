@@ -3,7 +3,7 @@
 import sqlite3
 from contextlib import contextmanager, suppress
 
-from sqlalchemy import Pool, event
+from sqlalchemy import Engine, Pool, event
 
 from tests.stores.samples import connect, sql
 
@@ -45,3 +45,21 @@ def full(url):
         for connection in limited:  # The pool keeps them, limit and all.
             with suppress(sqlite3.ProgrammingError):
                 connection.execute("PRAGMA max_page_count = 1000000").close()
+
+
+@contextmanager
+def misdelivering(words, asked, delivered):
+    """Statements that have these words are answered as if they had another value in place of the one asked for."""
+
+    def swap(connection, cursor, statement, values, context, many):
+        if words in statement and isinstance(values, dict):
+            values = {name: delivered if value == asked else value for name, value in values.items()}
+        elif words in statement:
+            values = tuple(delivered if value == asked else value for value in values)
+        return statement, values
+
+    event.listen(Engine, "before_cursor_execute", swap, retval=True)
+    try:
+        yield
+    finally:
+        event.remove(Engine, "before_cursor_execute", swap)

@@ -24,6 +24,10 @@ class Damaged(Exception):
     """The database holds what no store wrote. The message says where, and never what."""
 
 
+class Misdelivered(Exception):
+    """The database answered with rows that were not asked for."""
+
+
 def escape(text: str) -> str:
     return _UNSTORABLE.sub(lambda match: f"\ufffd{ord(match[0]):04x}", text)
 

@@ -10,7 +10,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 from skills_di.errors import StoreError
 from skills_di.stores.sql import migrations
-from skills_di.stores.sql.columns import Damaged
+from skills_di.stores.sql.columns import Damaged, Misdelivered
 from skills_di.stores.sql.connections import Connections
 
 DEFAULT_TIMEOUT = 10.0
@@ -21,6 +21,10 @@ LOCKED = "it is locked by another connection. Try again, or wait longer with ?ti
 FULL = "the database or its disk is full. Free some space; what was committed is safe."
 CORRUPT = "it is corrupt ({}). Restore it from a backup."
 READ_ONLY = "it is read-only. Give this process the right to write to it."
+_MISDELIVERED = (
+    "it answered with rows that were not asked for, and they were discarded. Check that no proxy or other process "
+    "shares its connections, and that only a store writes to its tables."
+)
 
 
 def parse(url: str) -> tuple[URL, float]:
@@ -67,6 +71,8 @@ class Database(ABC):
             problem = str(error)
         except Damaged as error:
             problem = CORRUPT.format(error)
+        except Misdelivered:
+            problem = _MISDELIVERED
         else:
             return
         # The driver's error can quote a row, so it is kept out of tracebacks.

@@ -5,12 +5,13 @@ import secrets
 from collections.abc import Sequence
 from datetime import datetime
 from functools import lru_cache, partial
+from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Executable, bindparam, delete, insert, or_, select, update
 
 from skills_di.records import Cursor, Lease, LogEntry, Page, Row, SessionInfo, ToolVersion
 from skills_di.stores.refusals import check_id, check_limit, in_use, lease_lost, not_yours
-from skills_di.stores.sql.columns import Damaged, dump_object, load_object
+from skills_di.stores.sql.columns import Damaged, Misdelivered, dump_object, load_object
 from skills_di.stores.sql.database import Database
 from skills_di.stores.sql.tables import FORMAT, LOGS, ROWS, SESSIONS, VERSIONS
 
@@ -20,17 +21,17 @@ _MAX_LIMIT = 2**31 - 1
 _THE_SESSION = SESSIONS.c.id == bindparam("session")
 _HELD = _THE_SESSION & (SESSIONS.c.lease_token == bindparam("token"))
 """The fence. It ignores expiry: a late writer does no harm until another has taken its place."""
-_FIND = select(SESSIONS.c.owner, SESSIONS.c.epoch, SESSIONS.c.row_count).where(_THE_SESSION)
+_FIND = select(SESSIONS.c.id, SESSIONS.c.owner, SESSIONS.c.epoch, SESSIONS.c.row_count).where(_THE_SESSION)
 _RELEASE = update(SESSIONS).where(_HELD).values(lease_token=None, lease_expires=None)
 _CLAIM = (
     update(SESSIONS)
     .where(_HELD)
     .values(row_count=SESSIONS.c.row_count + bindparam("count"))
-    .returning(SESSIONS.c.epoch, SESSIONS.c.row_count)
+    .returning(SESSIONS.c.id, SESSIONS.c.epoch, SESSIONS.c.row_count)
 )
 _ADD_ROWS = insert(ROWS)
 _ROWS_FROM = (
-    select(ROWS.c.position, ROWS.c.subject, ROWS.c.data)
+    select(ROWS.c.session_id, ROWS.c.position, ROWS.c.subject, ROWS.c.data)
     .where(ROWS.c.session_id == bindparam("session"), ROWS.c.position >= bindparam("start"))
     .order_by(ROWS.c.position)
 )
@@ -57,11 +58,12 @@ class SQLStore:
             if start == end.position:
                 return Page([], end)
             found = connection.execute(_ROWS_FROM, {"session": session_id, "start": start}).all()
+            _verified(found, session_id=session_id)
             if start + len(found) != end.position:
                 raise Damaged(f"session {session_id!r} does not have the rows that were committed to it")
             rows = [
                 Row(subject, load_object(data, f"row {position} of session {session_id!r}"))
-                for position, subject, data in found
+                for _, position, subject, data in found
             ]
             return Page(rows, end)
 
@@ -70,7 +72,8 @@ class SQLStore:
         token = secrets.token_hex(16)
         values = {"session": session_id, "token": token, "whose": owner, "digest": _hash(owner)}
         with self._database.transaction(write=True) as connection:
-            if connection.scalar(self._taking(seconds), values | {"new_epoch": secrets.token_hex(16)}) is None:
+            taken = connection.execute(self._taking(seconds), values | {"new_epoch": secrets.token_hex(16)}).all()
+            if not _verified(taken, lease_token=token):
                 _find(connection, session_id, owner)
                 raise in_use(session_id)
         return Lease(session_id, token)
@@ -89,7 +92,8 @@ class SQLStore:
             claimed = connection.execute(claim, _fence(lease) | {"count": len(rows)}).one_or_none()
             if claimed is None:
                 raise lease_lost(lease.session_id)
-            end = Cursor(*claimed)
+            _verified([claimed], id=lease.session_id)
+            end = Cursor(claimed.epoch, claimed.row_count)
             if rows:
                 connection.execute(
                     _ADD_ROWS,
@@ -117,7 +121,7 @@ class SQLStore:
                     updated=found.updated,
                     rows=found.row_count,
                 )
-                for found in connection.execute(query).all()
+                for found in _verified(connection.execute(query).all(), owner=owner)
             ]
 
     def delete(self, session_id: str, owner: str) -> bool:
@@ -159,7 +163,7 @@ class SQLStore:
                     version=found.version,
                     definition=load_object(found.definition, f"a definition of {found.tool!r}"),
                 )
-                for found in connection.execute(query).all()
+                for found in _verified(connection.execute(query).all(), tool=tool)
             ]
 
     def record(self, entry: LogEntry) -> None:
@@ -211,7 +215,7 @@ class SQLStore:
                     error=found.error,
                     duration=found.duration,
                 )
-                for found in connection.execute(query).all()
+                for found in _verified(connection.execute(query).all(), tool=tool, session_id=session_id)
             ]
 
     def close(self) -> None:
@@ -223,9 +227,18 @@ def _find(connection: Connection, session_id: str, owner: str, *, lock: bool = F
     found = connection.execute(_FIND.with_for_update() if lock else _FIND, {"session": session_id}).one_or_none()
     if found is None:
         return None
+    _verified([found], id=session_id)
     if found.owner != owner:
         raise not_yours(session_id)
     return Cursor(found.epoch, found.row_count)
+
+
+def _verified(rows: Sequence[Any], **asked: str | None) -> Sequence[Any]:
+    """The rows, if each has the values asked for, where None is any. A shared connection can deliver another's."""
+    for column, value in asked.items():
+        if value is not None and any(getattr(row, column, None) != value for row in rows):
+            raise Misdelivered
+    return rows
 
 
 def _fence(lease: Lease) -> dict[str, object]:
