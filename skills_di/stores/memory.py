@@ -99,7 +99,7 @@ class MemoryStore:
             if session.leased:
                 raise in_use(session_id)
             del self._sessions[session_id]
-            self._logs = deque((entry for entry in self._logs if entry.session_id != session_id), self._logs.maxlen)
+            self._drop_logs(session_id)
             return True
 
     def record_versions(self, versions: Sequence[ToolVersion]) -> None:
@@ -139,8 +139,17 @@ class MemoryStore:
         # An entry is recorded when its run ends, and dated when it began.
         return sorted(matches, key=lambda entry: entry.time, reverse=True)[:limit]
 
+    def delete_logs(self, session_id: str) -> None:
+        """Remove a session's log entries, whether or not the session is kept here."""
+        check_id(session_id)
+        with self._lock:
+            self._drop_logs(session_id)
+
     def close(self) -> None:
         """There is nothing to let go of, and nothing is forgotten."""
+
+    def _drop_logs(self, session_id: str) -> None:
+        self._logs = deque((entry for entry in self._logs if entry.session_id != session_id), self._logs.maxlen)
 
     def _owned(self, session_id: str, owner: str) -> _Session | None:
         check_id(session_id)

@@ -146,6 +146,18 @@ def test_deleting_takes_the_sessions_rows_and_logs_and_no_others(store):
     assert [kept.session_id for kept in store.logs()] == [None, "kept"]
 
 
+def test_one_sessions_logs_can_be_deleted_whether_or_not_it_is_kept_here(store):
+    write(store, "here", said("kept"))
+    for session_id in ("here", "elsewhere", "other", None):
+        store.record(entry(session_id=session_id))
+    for session_id in ("here", "elsewhere", "unknown"):
+        store.delete_logs(session_id)
+    with pytest.raises(UsageError, match="a session id is text"):
+        store.delete_logs(None)
+    assert [kept.session_id for kept in store.logs()] == [None, "other"]
+    assert store.read("here", ANN).rows == said("kept")
+
+
 def test_versions_are_kept_once_and_oldest_first(store):
     b2, a1, b1 = (ToolVersion(tool=t, version=v, definition={"name": t}) for t, v in ("b2", "a1", "b1"))
     store.record_versions([])

@@ -218,6 +218,12 @@ class SQLStore:
                 for found in _verified(connection.execute(query).all(), tool=tool, session_id=session_id)
             ]
 
+    def delete_logs(self, session_id: str) -> None:
+        """Remove a session's log entries, whether or not the session is kept here."""
+        check_id(session_id)
+        with self._database.transaction(write=True) as connection:
+            connection.execute(delete(LOGS).where(LOGS.c.session_id == session_id))
+
     def close(self) -> None:
         self._database.close()
 
