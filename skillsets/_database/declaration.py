@@ -7,6 +7,7 @@ from typing import Any
 
 from skills_di import IgnoreDepends
 from skills_di.errors import DeclarationError
+from skillsets._database.failures import explained
 from skillsets._database.statement import Statement
 from skillsets._sql.transactions import Transaction
 
@@ -44,7 +45,9 @@ def runnable(
         bound = signature.bind(*args, **kwargs)
         bound.apply_defaults()
         declared(*bound.args, **bound.kwargs)
-        return run(current, bound.arguments)
+        # Explained at once, so that no loader on the way out sees the driver's error, which may quote values.
+        with explained(declared.__name__, write=current.write):
+            return run(current, bound.arguments)
 
     # Last, so that no lock is held while the other loaders run.
     hidden = inspect.Parameter(_TRANSACTION, inspect.Parameter.KEYWORD_ONLY, default=IgnoreDepends(begin))

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from sqlalchemy import exc
 
 from skills_di.errors import StoreError, ToolError
+from skillsets._sql.hiding import describe, raise_alone
 from skillsets._sql.transactions import Overdue
 
 _TOO_LONG = "The database was busy or took too long. Nothing was changed."
@@ -26,16 +27,18 @@ def explained(tool: str, *, write: bool) -> Iterator[None]:
         yield
     except (Overdue, exc.TimeoutError) as error:
         raise ToolError(_TOO_LONG) from error
-    except (OverflowError, UnicodeEncodeError) as error:  # From a driver, as it binds.
-        raise ToolError(_BAD_VALUE) from error
-    except exc.DBAPIError as error:
+    except (exc.StatementError, OverflowError, UnicodeEncodeError) as error:
+        failed = f"query `{tool}` failed: {describe(error)}."
         if message := _message(error, write):
-            raise ToolError(message) from error
-        reason = str(error.orig).partition("\n")[0]
-        raise StoreError(f"query `{tool}` failed: {reason}. Check its SQL, and the database's URL.") from error
+            raise_alone(ToolError(message), cause=StoreError(failed))
+        raise_alone(StoreError(f"{failed} Check its SQL, and the database's URL."))
 
 
-def _message(error: exc.DBAPIError, write: bool) -> str | None:
+def _message(error: Exception, write: bool) -> str | None:
+    if isinstance(error, OverflowError | UnicodeEncodeError):  # From a driver, as it binds.
+        return _BAD_VALUE
+    if not isinstance(error, exc.DBAPIError):
+        return None
     if isinstance(error, exc.IntegrityError):
         return _BROKEN_RULE
     if isinstance(error, exc.DataError):

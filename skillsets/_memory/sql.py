@@ -10,6 +10,7 @@ import sqlalchemy as sa
 
 from skills_di.errors import StoreError
 from skillsets._memory.notes import Note
+from skillsets._sql.hiding import describe, raise_alone
 from skillsets._sql.transactions import Overdue, Transaction, transaction
 
 FORMAT = 1
@@ -74,11 +75,10 @@ class SQLNotes:
             with transaction(self._engine, write=write, seconds=_SECONDS) as current:
                 yield current
         except (sa.exc.SQLAlchemyError, Overdue) as error:
-            reason = str(getattr(error, "orig", "it took too long")).partition("\n")[0]
-            raise StoreError(
-                f"the notes' database cannot be {'written' if write else 'read'}: {reason}. "
-                "Check the URL given to sql_notes, and that the database is there and not locked."
-            ) from error
+            reason = "it took too long" if isinstance(error, Overdue | sa.exc.TimeoutError) else describe(error)
+            problem = f"the notes' database cannot be {'written' if write else 'read'}: {reason}."
+            advice = "Check the URL given to sql_notes, and that the database is there and not locked."
+            raise_alone(StoreError(f"{problem} {advice}"))
 
 
 def _rows_of(current: Transaction, owner: str, *columns: sa.Column[Any]) -> Sequence[Any]:

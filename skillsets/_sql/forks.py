@@ -16,6 +16,7 @@ from weakref import WeakSet
 from sqlalchemy import Connection, Engine, Pool
 
 from skills_di.errors import StoreError
+from skillsets._sql.hiding import without_values
 
 _FIRST_PROCESS = os.getpid()
 _CONNECTING_SECONDS = 2
@@ -92,7 +93,7 @@ def connected(engine: Engine, seconds: float) -> Iterator[tuple[Connection, Exit
             process.adopt(engine)
             process.uses[ending] = use
         ending.callback(process.finish, ending)
-        connection = ending.enter_context(engine.connect())
+        connection = ending.enter_context(without_values(engine).connect())
         if not file:
             with process.changed:
                 process.uses[ending] = use._replace(patience=0)

@@ -21,8 +21,9 @@ class Overdue(Exception):
 
 
 class Transaction:
-    def __init__(self, connection: Connection, seconds: float) -> None:
+    def __init__(self, connection: Connection, seconds: float, *, write: bool) -> None:
         self.connection = connection
+        self.write = write
         self.on_sqlite = connection.dialect.name == "sqlite"
         self._deadline = time.monotonic() + seconds
         self._process = os.getpid()
@@ -54,11 +55,12 @@ def transaction(engine: Engine, *, write: bool, seconds: float) -> Iterator[Tran
     """Commit if `write` is true and the block ends well and in time; otherwise roll back.
 
     It relies on none of the engine's settings and leaves them as they were, so the engine may be the application's.
+    SQLAlchemy logs none of its values, but a driver's error may quote them: see `hiding.describe`.
     """
     if engine.dialect.name not in ("sqlite", "postgresql"):
         raise DeclarationError(f"only SQLite and PostgreSQL are supported, and this engine is {engine.dialect.name}.")
     with connected(engine, seconds) as (connection, undo):
-        current = Transaction(connection, seconds)
+        current = Transaction(connection, seconds, write=write)
         connection.begin()
         (_begin_sqlite if current.on_sqlite else _begin_postgres)(current, write, undo)
         yield current

@@ -1,7 +1,9 @@
 import asyncio
 import enum
+import logging
 import sys
 import threading
+import traceback
 from datetime import date
 from decimal import Decimal
 from typing import Annotated
@@ -83,8 +85,8 @@ async def test_the_model_can_neither_inject_sql_nor_set_a_hidden_parameter(url):
     async with as_ann(bank(url)) as toolbox:
         for like in ("' OR 1=1 --", "x'; DROP TABLE accounts; --", ":who", "%(who)s"):
             assert (await ask(toolbox, "accounts", like=like))["rows"] == []
-        await refusal(toolbox, "accounts", who=BOB)
-        await refusal(toolbox, "accounts", _database_transaction=None)
+        assert "Unknown argument: `who`" in await refusal(toolbox, "accounts", who=BOB)
+        assert "Unknown argument: `_database" in await refusal(toolbox, "accounts", _database_transaction=None)
     assert balances(url) == UNTOUCHED
 
 
@@ -142,7 +144,7 @@ async def test_a_read_cannot_write_and_a_write_is_atomic_on_any_engine(url, opti
             result = await toolbox.call("sneaky")
             assert result.content == "Error: the tool failed."
             assert "readonly" in str(result.exception).replace("-", "")
-            await refusal(toolbox, "transfer", source="ann", target="bob", amount=101)
+            assert "breaks a rule" in await refusal(toolbox, "transfer", source="ann", target="bob", amount=101)
             assert balances(url) == UNTOUCHED
             await ask(toolbox, "transfer", source="ann", target="bob", amount=1)
             assert (await ask(toolbox, "accounts"))["rows"] == [["ann", 99]]
@@ -263,7 +265,7 @@ async def test_not_in_takes_a_list_that_may_be_empty(url):
 async def test_writes_are_atomic_in_each_transaction_mode_of_sqlite3(url, autocommit):
     with engine_at(url, connect_args={"autocommit": autocommit}) as engine:
         async with as_ann(bank(lambda: engine)) as toolbox:
-            await refusal(toolbox, "transfer", source="ann", target="bob", amount=101)
+            assert "breaks a rule" in await refusal(toolbox, "transfer", source="ann", target="bob", amount=101)
             await ask(toolbox, "transfer", source="ann", target="bob", amount=1)
             assert balances(url) == [("ann", 99), ("bob", 51)]
 
@@ -395,3 +397,55 @@ async def test_one_value_after_in_is_not_taken_for_a_list_of_its_letters(databas
 
     async with Toolbox(skills=[database]) as toolbox:
         assert (await ask(toolbox, "named", names="ab"))["rows"] == [["ab"]]
+
+
+PRIVATE = "tenant_kq7z"
+FAILING = {
+    "sqlite": [
+        ("INSERT INTO accounts (name) VALUES (:who), (:who)", "SQLITE_CONSTRAINT_PRIMARYKEY"),
+        ("SELECT json_extract('{}', :who)", "SQLITE_ERROR"),
+        ("SELECT CAST(:who || x'ff' AS TEXT)", "OperationalError"),
+        ("SELECT :who FROM missing", "no such table: missing"),
+    ],
+    "postgresql": [
+        ("INSERT INTO accounts (name) VALUES (:who), (:who)", "accounts_pkey"),
+        ("INSERT INTO cards VALUES (:who)", "ForeignKeyViolation"),
+        ("SELECT :who::integer", "InvalidTextRepresentation"),
+        ("SELECT upper(:who)::regclass", "42P01"),
+        ("SELECT current_setting(:who)", "42704"),
+        ("SELECT :who FROM missing", 'relation "missing" does not exist'),
+    ],
+}
+
+
+def everything_in(error):
+    """What a traceback prints, and what an error tracker that follows every link would find."""
+    if error is None:
+        return ""
+    return "".join(
+        [*traceback.format_exception(error), repr(error), *map(everything_in, (error.__cause__, error.__context__))]
+    )
+
+
+@pytest.mark.parametrize("options", [{}, {"echo": True}, {"echo": "debug"}], ids=["logger", "echo", "debug"])
+async def test_no_bound_value_is_logged_on_the_applications_engine(url, options, caplog, monkeypatch):
+    # With a handler in place, `echo` adds no lasting one of its own.
+    monkeypatch.setattr(logging.getLogger("sqlalchemy.engine.Engine"), "handlers", [logging.NullHandler()])
+    if not options:
+        caplog.set_level(logging.DEBUG, "sqlalchemy.engine")
+    with engine_at(url, **options) as engine:
+        for sql, reason in [("SELECT :who", ""), *FAILING[engine.dialect.name]]:
+            database = Database(lambda: engine)
+
+            @database.write(sql)
+            def query(who: str = IgnoreDepends(lambda: PRIVATE)): ...
+
+            async with Toolbox(skills=[database]) as toolbox:
+                told = everything_in((await toolbox.call("query")).exception)
+            assert reason in told and bool(reason) == bool(told)
+            assert PRIVATE not in (told + caplog.text).lower()
+        assert "INSERT INTO accounts" in caplog.text
+
+        with engine.connect() as connection:
+            connection.execute(sqlalchemy.text("SELECT :own"), {"own": "the application's"})
+        assert "the application's" in caplog.text
