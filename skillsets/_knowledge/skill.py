@@ -7,7 +7,7 @@ from pydantic import Field
 from skills_di import Call, IgnoreDepends, SkillSet, current_call, view_action
 from skills_di.errors import DeclarationError
 from skillsets._knowledge import embedding
-from skillsets._knowledge.documents import KnowledgeBase
+from skillsets._knowledge.documents import KnowledgeBase, nearest_passages
 from skillsets._knowledge.embedding import Embedder
 
 
@@ -42,4 +42,4 @@ class Knowledge(SkillSet):
         Args:
             query: A question or a topic, in plain words.
         """
-        return (self.base if base is None else base)._search(query, limit, call.identity, embedder)
+        return nearest_passages(self.base if base is None else base, query, limit, call.identity, embedder)

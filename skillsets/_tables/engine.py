@@ -1,28 +1,13 @@
-"""The back end that an agent's sessions share: DuckDB's limits, and the files that have been read."""
+"""`TablesEngine`: the limits that an application sets, and its handle on the back end."""
 
 import os
-import tempfile
-import threading
-from collections import OrderedDict
-from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Self
-
-import duckdb
+from weakref import WeakKeyDictionary
 
 from skills_di.errors import DeclarationError
-from skillsets._tables.snapshots import Snapshot, take_snapshot
-from skillsets._tables.table_file import TableFile, Unreadable
+from skillsets._tables.backend import Backend
 
-_CACHED_FILES = 256
 _LONGEST_TIMEOUT = 86_400
-
-
-@dataclass
-class _Entry:
-    lock: threading.Lock = field(default_factory=threading.Lock)
-    version: tuple[int, ...] = ()
-    outcome: Snapshot | str = ""
 
 
 class TablesEngine:
@@ -54,26 +39,11 @@ class TablesEngine:
             raise DeclarationError("TablesEngine: memory_mb, disk_mb and threads must be whole numbers above zero.")
         if not (folder is None or (isinstance(folder, str | os.PathLike) and os.path.isdir(folder))):
             raise DeclarationError(f"TablesEngine: there is no folder {folder}. Make it first.")
-        self._timeout = timeout
-        self._settings = {
-            "memory_limit": f"{memory_mb}MiB",
-            "max_temp_directory_size": f"{disk_mb}MiB",
-            "threads": str(threads),
-            "async_threads": "0",  # Even an idle session would hold several for each processor.
-            "autoinstall_known_extensions": "false",
-            "autoload_known_extensions": "false",
-            "allow_community_extensions": "false",
-            "python_enable_replacements": "false",
-        }
-        self._folder = tempfile.TemporaryDirectory(prefix="skills-di-tables-", dir=folder, ignore_cleanup_errors=True)
-        self._root = Path(self._folder.name).resolve()
-        self._entries: OrderedDict[TableFile, _Entry] = OrderedDict()
-        self._lock = threading.Lock()
+        _backends[self] = Backend(timeout=timeout, memory_mb=memory_mb, disk_mb=disk_mb, threads=threads, folder=folder)
 
     def close(self) -> None:
         """Delete the working folder. Close the sessions that use this engine first."""
-        self._entries.clear()
-        self._folder.cleanup()
+        _backends[self].close()
 
     def __enter__(self) -> Self:
         return self
@@ -81,54 +51,10 @@ class TablesEngine:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _snapshot(self, file: TableFile) -> Snapshot:
-        """The file as it is now. It is read again, or refused again, only if it has changed."""
-        with self._lock:
-            entry = self._entries.setdefault(file, _Entry())
-            self._entries.move_to_end(file)
-            if len(self._entries) > _CACHED_FILES:
-                self._entries.popitem(last=False)
-        with entry.lock:
-            try:
-                if (version := _version(file)) != entry.version:
-                    entry.outcome, entry.version = self._read(file), version
-                    if _version(file) != version:
-                        raise Unreadable("it changed while it was being read. Try again")
-            except OSError as error:
-                raise Unreadable(f"its file cannot be opened or copied ({error.strerror})") from error
-            if isinstance(entry.outcome, str):
-                raise Unreadable(entry.outcome)
-            return entry.outcome
 
-    def _read(self, file: TableFile) -> Snapshot | str:
-        try:
-            return take_snapshot(file, self._root, self._settings)
-        except Unreadable as error:
-            return str(error)
-        except duckdb.OutOfMemoryException:
-            return "it needs more memory than TablesEngine(memory_mb=...) allows"
-        except duckdb.Error as error:
-            # DuckDB's message holds paths, and the cause may pass, as a full disk does.
-            raise Unreadable("DuckDB could not load it. A row may be over 2 MB, or the disk full") from error
-
-    def _new_folder(self) -> "tempfile.TemporaryDirectory[str]":
-        """Make a folder for one session."""
-        return tempfile.TemporaryDirectory(dir=self._root, ignore_cleanup_errors=True)
-
-    def _connect(self, folder: Path) -> duckdb.DuckDBPyConnection:
-        """Open an empty database that can reach no file outside `folder`, and whose settings cannot be changed."""
-        db = duckdb.connect(config={**self._settings, "temp_directory": str(folder / "spill")})
-        db.execute("SET allowed_directories = ?", [[f"{folder}{os.sep}"]])
-        db.execute(f"""
-            SET max_execution_time = {max(1, round(self._timeout * 1000))};
-            SET TimeZone = 'UTC';
-            SET enable_progress_bar = false;
-            SET enable_external_access = false;
-            SET lock_configuration = true;
-        """)
-        return db
+# Beside the class and not on it, where it would be public.
+_backends = WeakKeyDictionary[TablesEngine, Backend]()
 
 
-def _version(file: TableFile) -> tuple[int, ...]:
-    status = os.stat(file.path)
-    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+def backend_of(engine: TablesEngine) -> Backend:
+    return _backends[engine]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from skills_di import IgnoreDepends, lifetime
-from skillsets._tables.engine import TablesEngine
+from skillsets._tables.engine import TablesEngine, backend_of
 from skillsets._tables.table_file import Files
 from skillsets._tables.workspace import Workspace
 
@@ -22,7 +22,7 @@ def tables_engine() -> Iterator[TablesEngine]:
 
 @lifetime("session")
 def session_workspace(engine: TablesEngine = IgnoreDepends(tables_engine)) -> Iterator[Workspace]:
-    workspace = Workspace(engine)
+    workspace = Workspace(backend_of(engine))
     try:
         yield workspace
     finally:

@@ -13,7 +13,7 @@ import duckdb
 
 from skills_di import DataTables
 from skills_di.errors import ToolError
-from skillsets._tables.engine import TablesEngine
+from skillsets._tables.backend import Backend
 from skillsets._tables.guard import tables_read
 from skillsets._tables.json_rows import load_json_rows
 from skillsets._tables.names import cut, folded, identifier, literal
@@ -33,11 +33,11 @@ class Workspace:
     are brought up to date when a query names them. Use the other methods inside `serving`.
     """
 
-    def __init__(self, engine: TablesEngine) -> None:
-        self._engine = engine
-        self._directory = engine._new_folder()
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+        self._directory = backend.new_folder()
         self._folder = Path(self._directory.name)
-        self._db = engine._connect(self._folder)
+        self._db = backend.connect(self._folder)
         self._lock = threading.Lock()
         self._files: Mapping[str, TableFile] = {}
         self._data: DataTables
@@ -106,7 +106,7 @@ class Workspace:
         return {folded(name): name for name in (*self._data, *self._files)}
 
     def _open_file(self, name: str) -> list[str]:
-        snapshot = self._engine._snapshot(self._files[name])
+        snapshot = self._backend.snapshot(self._files[name])
         if self._loaded.get(folded(name)) is not snapshot:
             self._drop(folded(name))
             link = self._link(folded(name), snapshot)

@@ -14,6 +14,7 @@ from skills_di import DataTables, IgnoreDepends, Implicit, SkillsAgent, Toolbox,
 from skills_di.errors import DeclarationError
 from skills_di.testing import ScriptedModel, call
 from skillsets import TableFile, Tables, TablesEngine, table_files, tables_engine
+from skillsets._tables.engine import backend_of
 from tests.benchmarks import table_sort
 
 SALES = "id,region,amount\n007,north,10.5\n008,south,\n009,north,2\n010,south,30\n"
@@ -229,7 +230,7 @@ async def test_only_reading_the_tables_is_allowed(shared, sql):
 
 
 def test_the_database_itself_refuses_files_and_settings(sales, tmp_path):
-    with TablesEngine() as engine, engine._connect(tmp_path / "own") as db:
+    with TablesEngine() as engine, backend_of(engine).connect(tmp_path / "own") as db:
         for sql in f"FROM '{sales}'", f"FROM '{tmp_path}/own/../sales.csv'", f"COPY (SELECT 1) TO '{sales}'":
             with pytest.raises(duckdb.PermissionException):
                 db.execute(sql)
