@@ -2,23 +2,24 @@
 
 import os
 import threading
-from collections import defaultdict
+from weakref import WeakSet
 
 
 class ProcessLock:
-    """Each process has its own. The thread that held a parent's lock does not exist in the child to release it."""
+    """A child gets a new `current`, since the thread that held its parent's is not there to release it."""
 
     def __init__(self) -> None:
-        self._locks: defaultdict[int, threading.Lock] = defaultdict(threading.Lock)
+        self.current = threading.Lock()
+        _all.add(self)
 
-    def acquire(self, timeout: float) -> bool:
-        return self._locks[os.getpid()].acquire(timeout=timeout)
 
-    def release(self) -> None:
-        self._locks[os.getpid()].release()
+_all = WeakSet[ProcessLock]()
 
-    def __enter__(self) -> None:
-        self._locks[os.getpid()].acquire()
 
-    def __exit__(self, *_: object) -> None:
-        self.release()
+def _renew_all() -> None:
+    for lock in _all:
+        lock.current = threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_renew_all)

@@ -38,7 +38,7 @@ class MemoryStore:
         self._logs: deque[LogEntry] = deque(maxlen=max_logs)
 
     def read(self, session_id: str, owner: str, after: Cursor | None = None) -> Page | None:
-        with self._lock:
+        with self._lock.current:
             session = self._owned(session_id, owner)
             if session is None:
                 return None
@@ -47,7 +47,7 @@ class MemoryStore:
 
     def acquire(self, session_id: str, owner: str, seconds: float) -> Lease:
         token = os.urandom(16).hex()
-        with self._lock:
+        with self._lock.current:
             session = self._owned(session_id, owner)
             if session is None:
                 now = time.time()
@@ -59,11 +59,11 @@ class MemoryStore:
         return Lease(session_id, token)
 
     def renew(self, lease: Lease, seconds: float) -> None:
-        with self._lock:
+        with self._lock.current:
             self._held(lease).expires = time.monotonic() + seconds
 
     def append(self, lease: Lease, rows: Sequence[Row]) -> Cursor:
-        with self._lock:
+        with self._lock.current:
             session = self._held(lease)
             if rows:
                 session.rows.extend(rows)
@@ -72,13 +72,13 @@ class MemoryStore:
             return Cursor(session.epoch, len(session.rows))
 
     def release(self, lease: Lease) -> None:
-        with self._lock:
+        with self._lock.current:
             session = self._sessions.get(lease.session_id)
             if session is not None and session.token == lease.token:
                 session.token = None
 
     def sessions(self, owner: str | None = None) -> list[SessionInfo]:
-        with self._lock:
+        with self._lock.current:
             return [
                 SessionInfo(
                     id=session_id,
@@ -92,7 +92,7 @@ class MemoryStore:
             ]
 
     def delete(self, session_id: str, owner: str) -> bool:
-        with self._lock:
+        with self._lock.current:
             session = self._owned(session_id, owner)
             if session is None:
                 return False
@@ -103,16 +103,16 @@ class MemoryStore:
             return True
 
     def record_versions(self, versions: Sequence[ToolVersion]) -> None:
-        with self._lock:
+        with self._lock.current:
             for version in versions:
                 self._versions.setdefault((version.tool, version.version), version)
 
     def versions(self, tool: str | None = None) -> list[ToolVersion]:
-        with self._lock:
+        with self._lock.current:
             return [version for version in self._versions.values() if tool is None or version.tool == tool]
 
     def record(self, entry: LogEntry) -> None:
-        with self._lock:
+        with self._lock.current:
             self._logs.append(entry)
 
     def logs(
@@ -126,7 +126,7 @@ class MemoryStore:
     ) -> list[LogEntry]:
         check_limit(limit)
         since = since and since.astimezone(UTC)
-        with self._lock:
+        with self._lock.current:
             entries = list(reversed(self._logs))
         matches = (
             entry
@@ -142,7 +142,7 @@ class MemoryStore:
     def delete_logs(self, session_id: str) -> None:
         """Remove a session's log entries, whether or not the session is kept here."""
         check_id(session_id)
-        with self._lock:
+        with self._lock.current:
             self._drop_logs(session_id)
 
     def close(self) -> None:

@@ -87,12 +87,13 @@ class SQLite(Database):
     @contextmanager
     def _turn_to_write(self) -> Iterator[None]:
         """Queue this process's writers. SQLite's own wait polls with growing sleeps, so a busy one starves."""
-        if not self._writer.acquire(timeout=self._timeout):
+        lock = self._writer.current
+        if not lock.acquire(timeout=self._timeout):
             raise StoreError(f"cannot write to {self.name}: {LOCKED}")
         try:
             yield
         finally:
-            self._writer.release()
+            lock.release()
 
     def _try_to_lock(self, connection: Connection, deadline: float) -> bool:
         """Begin a write. False if the file is locked and there is time to try again."""
