@@ -29,7 +29,8 @@ async def test_stdio_serves_tools_and_asks_the_client_for_approval(folder, event
         tools = {tool.name: tool for tool in (await client.list_tools()).tools}
         assert list(tools["orders"].input_schema["properties"]) == ["limit"]
         assert json.loads((await client.call_tool("orders", {})).content[0].text)["customer"] == 1
-        assert (await client.call_tool("orders", {"who": 2})).is_error
+        forged = await client.call_tool("orders", {"who": 2})
+        assert forged.is_error and "Unknown argument: `who`" in forged.content[0].text
         assert (await client.call_tool("refund", {"why": "late"})).content[0].text == "refunded 1 at north"
     assert events()[:3] == ["pool opened", "connected", "refunded"]
 

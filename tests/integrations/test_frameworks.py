@@ -258,6 +258,7 @@ def test_langchain_works_without_an_event_loop_and_marks_errors(clinic, fake):
     good, bad = state["messages"][2:4]
     assert (good.status, good.artifact, json.loads(good.content)["name"]) == ("success", None, "patient 5")
     assert (bad.status, bad.artifact) == ("error", None)
+    assert "Unknown argument: `who`" in bad.content
 
 
 async def test_a_hook_may_be_async_and_must_give_scopes(toolbox, clinic):

@@ -251,6 +251,7 @@ async def test_each_handshake_version_asks_if_it_has_elicitation(toolbox, clinic
                     await http.post(url, json=yes)
     can_ask = version >= "2025-06-18"
     assert event["result"]["isError"] is not can_ask
+    assert ("Booked." if can_ask else "nobody can be asked") in event["result"]["content"][0]["text"]
     assert clinic.entered == [("book", 1)] * can_ask
 
 
@@ -265,16 +266,20 @@ async def test_an_approval_is_for_one_identity_one_call_and_one_use(toolbox, cli
     ):
         ticket = (await owner.session.call_tool("book", {"day": "Monday"}, allow_input_required=True)).request_state
 
-        async def runs(client, day="Monday", ticket=ticket):
+        async def told(client, day="Monday", ticket=ticket):
             result = await client.call_tool("book", {"day": day}, input_responses=yes, request_state=ticket)
-            return not result.is_error
+            assert result.is_error is (text_of(result) != "Booked.")
+            return text_of(result)
 
-        assert not await runs(other)
-        assert not await runs(owner, day="Friday")
-        assert not await runs(owner, ticket="made up")
-        assert not await runs(owner, ticket=None)
+        invalid = "already used, has expired, or is for another call"
+        assert invalid in await told(other)
+        assert invalid in await told(owner, day="Friday")
+        assert invalid in await told(owner, ticket="made up")
+        assert "did not approve" in await told(owner, ticket=None)
         assert clinic.entered == []
-        assert sum(await asyncio.gather(*(runs(owner) for _ in range(5)))) == 1
+        answers = await asyncio.gather(*(told(owner) for _ in range(5)))
+        assert answers.count("Booked.") == 1
+        assert sum(invalid in answer for answer in answers) == 4
     assert clinic.entered == [("book", 1)]
 
 

@@ -106,7 +106,7 @@ async def test_the_model_neither_sees_nor_sets_the_tenant():
     assert list(model.requests[0].tools[0].parameters["properties"]) == ["query", "limit"]
     found, refused = (message["content"] for message in model.requests[1].messages[-2:])
     assert "our plan" in found
-    assert refused.startswith("Error")
+    assert refused.startswith("Error: Unknown argument: `call`")
     assert_hidden(model, "hidden-org", "the rival's plan")
 
 

@@ -150,13 +150,14 @@ async def test_a_preview_is_bounded_in_rows_columns_cells_and_size(shared):
     huge = await query(shared, f"SELECT {cells} FROM range(30)")
     assert huge["rows"] == [["x" * 200 + "…"] * 40] * 2
     assert len(huge["notes"]) == 3
-    assert len(await refusal(shared, "SELECT error(repeat('x', 100000))")) < 2100
+    told = await refusal(shared, "SELECT error(repeat('x', 100000))")
+    assert "Invalid Input Error: xxx" in told and len(told) < 2100
 
 
 async def test_a_kept_result_is_whole_ordered_and_replaceable(session):
     assert (await query(session, "FROM range(300000) ORDER BY 1 DESC", keep_as="big"))["rows"][0] == [299_999]
     assert (await query(session, "FROM big WHERE range < 5", keep_as="big"))["row_count"] == 5
-    await refusal(session, "SELECT error('no') FROM big", keep_as="big")
+    assert "Invalid Input Error: no" in await refusal(session, "SELECT error('no') FROM big", keep_as="big")
     assert (await query(session, "FROM big"))["rows"] == [[4], [3], [2], [1], [0]]
 
 

@@ -169,8 +169,13 @@ async def test_a_silent_service_is_given_up(engine, plain_client):
 
 
 async def test_bad_queries_are_never_sent(web, service):
-    for arguments in ({"query": " "}, {"query": "x" * 401}, {"query": "\ud800"}, {"query": "x", "page": 11}):
-        assert "the tool failed" not in await refusal(web, "web_search", **arguments)
+    for arguments, message in [
+        ({"query": " "}, "cannot be blank"),
+        ({"query": "x" * 401}, "query: String should have at most 400 characters"),
+        ({"query": "\ud800"}, "query: Input should be a valid string"),
+        ({"query": "x", "page": 11}, "page: Input should be less than or equal to 10"),
+    ]:
+        assert message in await refusal(web, "web_search", **arguments)
     assert service.requests == []
 
 

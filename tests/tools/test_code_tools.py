@@ -263,7 +263,9 @@ async def test_injected_values_are_hidden_and_arrive_as_data():
 
 
 async def test_an_injected_value_must_be_data_of_the_declared_type():
-    assert (await run(code("return 1", "x", inject={"x": object}))).is_error
+    not_data = await run(code("return 1", "x", inject={"x": object}))
+    assert not_data.content == "Error: the tool failed."
+    assert "Unable to serialize unknown type" in str(not_data.exception)
     assert isinstance((await run(code("return 1", "x: int", inject={"x": lambda: "many"}))).exception, CastError)
 
 

@@ -99,7 +99,8 @@ async def test_no_parameter_name_is_reserved(name):
     box = Toolbox(tools=[tool_method(namespace["tool"])])
     assert box.tools["tool"].parameters["properties"] == {name: {"type": "integer"}}
     assert (await box.call("tool", {name: "1"})).value == 1
-    assert (await box.call("tool", {name: "x"})).is_error
+    refused = await box.call("tool", {name: "x"})
+    assert refused.is_error and f"- {name}: Input should be a valid integer" in refused.content
 
 
 class Tree(BaseModel):
