@@ -3,14 +3,15 @@
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import AbstractAsyncContextManager
 from contextvars import Context
+from dataclasses import replace
 from typing import Any, Self, TypeVar, overload
 
 from typing_extensions import TypeForm
 
-from skills_di.agent.delegation import agent_tool
-from skills_di.agent.engine import Engine
+from skills_di.agent.delegation import agent_blueprint
+from skills_di.agent.runtime import AgentRuntime
 from skills_di.agent.session import Session
-from skills_di.agent.state.conversation import in_store
+from skills_di.agent.state.stored import in_store
 from skills_di.errors import DeclarationError
 from skills_di.events import Event
 from skills_di.injection.scopes import Scopes, read_scopes
@@ -18,16 +19,15 @@ from skills_di.injection.state import NO_SCOPE, current_scope
 from skills_di.limits import Limits, require_positive
 from skills_di.models import Model
 from skills_di.models.default import default_model
-from skills_di.prompts.template import Template
+from skills_di.prompts.template import Template, compiled
 from skills_di.records import SessionInfo
 from skills_di.stores import MemoryStore, Store, open_store
 from skills_di.tools.audit.logs import Log
-from skills_di.tools.calling.identity import owner_text
 from skills_di.tools.catalog import Addable
 from skills_di.tools.options import Access, Approval, Options
 from skills_di.tools.skillset import Skill
 from skills_di.tools.tool import Tool
-from skills_di.tools.toolbox import DEFAULT_LIMITS, Toolbox
+from skills_di.tools.toolbox import DEFAULT_LIMITS, Toolbox, view_of
 
 T = TypeVar("T")
 
@@ -82,8 +82,8 @@ class SkillsAgent:
         prompts = tuple(filter(None, (prompt, personality)))
         if not all(isinstance(part, str | Template) for part in prompts):
             raise DeclarationError("prompt= and personality= each take a string or a Template.")
-        self._opened: list[Store] = []
-        store = MemoryStore() if store is None else self._open(store)
+        opened: list[Store] = []
+        store = MemoryStore() if store is None else _open(store, opened)
         if not callable(getattr(store, "acquire", None)):
             raise DeclarationError('store= takes a Store or a URL, such as "sqlite:///sessions.db".')
         self._toolbox = Toolbox(
@@ -92,21 +92,21 @@ class SkillsAgent:
             scopes=scopes,
             read_only=read_only,
             policy=policy,
-            log=store if log is True else None if log is False else self._open(log),
+            log=store if log is True else None if log is False else _open(log, opened),
             tracing=tracing,
             limits=limits,
         )
-        self._engine = Engine(
+        self._agent_runtime = AgentRuntime(
             name=name or type(self).__name__,
-            runtime=self._toolbox._runtime,
+            catalog=view_of(self._toolbox).catalog,
             model=model,
             store=store,
-            prompts=prompts,
+            opened=opened,
+            prompts=tuple(part if isinstance(part, str) else compiled(part) for part in prompts),
             variables=dict(variables or ()),
             max_steps=max_steps,
         )
-        self._default_session = self.session()
-        self._default_session._queues = False
+        self._default_session = Session(self._agent_runtime, is_default=True)
         self._run_hook()
 
     def _load_implicits(self) -> None:
@@ -116,21 +116,13 @@ class SkillsAgent:
         """
 
     def _run_hook(self) -> None:
-        runtime, context = self._engine.runtime, Context()
-        owner = runtime.owner
-        context.run(current_scope.set, before := NO_SCOPE.under(owner.overrides, "agent"))
+        keeper, context = self._agent_runtime.tools.keeper, Context()
+        context.run(current_scope.set, before := NO_SCOPE.under(keeper.overrides, "agent"))
         context.run(self._load_implicits)
-        owner.variables = {variable: value for variable, value in context.items() if variable is not current_scope}
+        keeper.variables.update((key, value) for key, value in context.items() if key is not current_scope)
         entries = context[current_scope].entries
-        bindings = [entry.override for key, entry in entries.items() if entry is not before.entries.get(key)]
-        runtime.catalog.implicits = runtime.catalog.with_implicits(binding.key for binding in bindings)
-        owner.overrides = (*bindings, *owner.overrides)
-
-    def _open(self, given: T | str) -> T | Store:
-        if not isinstance(given, str):
-            return given
-        self._opened.append(store := open_store(given))
-        return store
+        if bindings := [entry.override for key, entry in entries.items() if entry is not before.entries.get(key)]:
+            self._agent_runtime.tools.bind((*bindings, *keeper.overrides))
 
     @property
     def toolbox(self) -> Toolbox:
@@ -138,7 +130,7 @@ class SkillsAgent:
 
     @property
     def store(self) -> Store:
-        return self._engine.store
+        return self._agent_runtime.store
 
     @property
     def default_session(self) -> Session:
@@ -164,11 +156,11 @@ class SkillsAgent:
             history: Chat Completions messages for a new session to start from.
             variables: For templates, over the agent's.
         """
-        return Session(self._engine, id, scopes, history, variables)
+        return Session(self._agent_runtime, id, scopes, history, variables)
 
     async def sessions(self, *, scopes: Scopes | None = None) -> list[SessionInfo]:
         """The stored sessions of the identity in effect, the most recently changed first."""
-        owner = owner_text(await self._engine.runtime.claims(read_scopes(scopes)).settle())
+        owner = (await self._agent_runtime.tools.identity(read_scopes(scopes))).as_text()
         return await in_store(self.store, lambda: self.store.sessions(owner))
 
     @overload
@@ -207,18 +199,16 @@ class SkillsAgent:
         Each call is a fresh session, under the caller's scope with this agent's own on top. It obeys the caller's
         read-only mode and policy, adds to the caller's usage, and refuses its own calls that need approval.
         """
-        access = Access.VIEW if self._engine.runtime.read_only else Access.DELEGATE
+        access = Access.VIEW if self._agent_runtime.tools.read_only else Access.DELEGATE
         options = Options(access=access, name=name, description=description, timeout=timeout, approval=approval)
-        return agent_tool(self._engine, options, output)
+        return Tool(agent_blueprint(self._agent_runtime, options, output))
 
     async def close(self) -> None:
         """Close long-lived values, its sessions' too, tear skills down, and close the stores that it opened."""
         try:
             await self._toolbox.close()
         finally:
-            self._engine.held.clear()
-            for store in self._opened:
-                await in_store(store, store.close)
+            await self._agent_runtime.close()
 
     async def __aenter__(self) -> Self:
         await self._toolbox.__aenter__()
@@ -226,3 +216,22 @@ class SkillsAgent:
 
     async def __aexit__(self, *exception: object) -> None:
         await self.close()
+
+
+def _open(given: T | str, opened: list[Store]) -> T | Store:
+    if not isinstance(given, str):
+        return given
+    opened.append(store := open_store(given))
+    return store
+
+
+def runtime_of(agent: SkillsAgent) -> AgentRuntime:
+    return agent._agent_runtime  # noqa: SLF001
+
+
+def agent_around(toolbox: Toolbox) -> SkillsAgent:
+    """An agent with the default model and this very toolbox, whose scopes and policy therefore still hold."""
+    agent = SkillsAgent()
+    runtime = replace(runtime_of(agent), catalog=view_of(toolbox).catalog)
+    vars(agent).update(_toolbox=toolbox, _agent_runtime=runtime, _default_session=Session(runtime, is_default=True))
+    return agent

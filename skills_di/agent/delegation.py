@@ -2,51 +2,54 @@
 
 from typing import Any
 
-from skills_di.agent.engine import Engine
-from skills_di.agent.session import Session
+from skills_di.agent.runtime import AgentRuntime
+from skills_di.agent.state.conversation import AgentConversation
+from skills_di.agent.turns.gates import UnattendedGate
+from skills_di.agent.turns.outputs import output_for
+from skills_di.agent.turns.turn import Turn
 from skills_di.errors import LimitExceeded, ToolError
 from skills_di.injection.callables.signatures import EMPTY, Parameter
 from skills_di.injection.plans.injector import Injector
+from skills_di.json_values import to_json_text
 from skills_di.messages import ToolDefinition
 from skills_di.tools.blueprint import Blueprint
-from skills_di.tools.calling.door import UNKNOWN
-from skills_di.tools.calling.frame import running_frame
+from skills_di.tools.calling.frame import active
 from skills_di.tools.options import Options, legal_name
-from skills_di.tools.results import to_json_text
+from skills_di.tools.results import UNKNOWN
 from skills_di.tools.schemas.typed import TypedParameters
-from skills_di.tools.tool import Tool
 
 
-def agent_tool(engine: Engine, options: Options, output: Any) -> Tool:
-    name = legal_name(options.name or engine.name)
-    wanted = {variable for p in engine.prompts if not isinstance(p, str) for variable in p._variables()}
-    variables = sorted(wanted - engine.variables.keys())
+def agent_blueprint(agent: AgentRuntime, options: Options, output: Any) -> Blueprint:
+    name = legal_name(options.name or agent.name)
+    wanted = {variable for prompt in agent.prompts if not isinstance(prompt, str) for variable in prompt.variables}
+    variables = sorted(wanted - agent.variables.keys())
 
     async def delegate(arguments: dict[str, Any], /) -> Any:
-        caller = running_frame()
-        assert caller is not None
-        session = Session(engine, None, None, (), arguments if variables else None)
-        # The caller's turn cannot pause for the callee's, so a call that needs approval is refused.
-        session._can_pause = False
-        live = session._live
-        assert live is not None
+        call, conversation = active.get(), AgentConversation(agent.tools)
+        assert call is not None
+        question, given = (to_json_text(arguments), arguments) if variables else (arguments["question"], {})
         try:
-            return await session.answer(to_json_text(arguments) if variables else arguments["question"], output=output)
+            identity = await agent.tools.identity(())
+            turn = Turn(
+                agent, conversation, identity, (), variables=given, output=output_for(output), gate=UnattendedGate
+            )
+            async with turn:
+                return await turn.run(question)
         except Exception as error:
-            if live.conversation.has_written:
+            if call.has_written:
                 raise ToolError(f"The agent failed after it had started a write. {UNKNOWN}") from error
             if isinstance(error, LimitExceeded):
                 raise ToolError(f"The agent gave up: {error}") from error
             raise
         finally:
-            caller.callee_usage.append(live.ledger.journal.usage)
-            await live.conversation.close_soon()
+            call.effects[-1].usage.append(conversation.journal.usage)
+            await conversation.close_soon()
 
     keywords = tuple(variables) or ("question",)
     parameters = TypedParameters(
         name, [Parameter(key, None, False, str, EMPTY, None, "", False) for key in keywords], {}
     )
-    blueprint = Blueprint(
+    return Blueprint(
         definition=ToolDefinition(name, options.description or f"Ask the {name} agent.", parameters.schema),
         parameters=parameters,
         options=options,
@@ -55,6 +58,6 @@ def agent_tool(engine: Engine, options: Options, output: Any) -> Tool:
         keywords=keywords,
         takes_dict=True,
         returns=output or str,
-        declared_in=f"the agent {engine.name}",
-    )
-    return Tool(blueprint.checked())
+        declared_in=f"the agent {agent.name}",
+        agent=agent,
+    ).checked()

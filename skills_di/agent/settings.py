@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from skills_di.agent.state import rows
 from skills_di.errors import UsageError
 from skills_di.records import Row
 
@@ -20,4 +21,4 @@ def config_row(settings: Mapping[str, Any]) -> Row:
         wanted, fits = _SETTINGS[name]
         if value is not None and not fits(value):
             raise UsageError(f"`{name}` must be {wanted} or None, not {value!r}.")
-    return Row("config", dict(settings))
+    return rows.config(settings)

@@ -1,17 +1,13 @@
 """Running a turn in a task, and handing its events to a consumer who may leave at any time."""
 
 import asyncio
-import copy
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 
-from skills_di.agent.state.journal import CallState
+from skills_di.agent.turns.asking import Emit
 from skills_di.errors import UsageError
-from skills_di.events import Event, ToolCalled, ToolReturned
+from skills_di.events import Event
 from skills_di.injection.running.threads import finish
-from skills_di.records import Row
-
-Emit = Callable[[Event], None]
 
 
 @asynccontextmanager
@@ -39,13 +35,3 @@ async def streamed(turn: Callable[[Emit, Callable[[], None]], Awaitable[None]]) 
         # A consumer who left early has no use for a later failure, which asyncio would otherwise print.
         task.add_done_callback(lambda _: task.cancelled() or task.exception())
         await finish(task)
-
-
-def announce(emit: Emit, rows: list[Row], calls: dict[str, CallState]) -> None:
-    """Emit the events in committed rows. `calls` were open before them, and are keyed by the model's ids."""
-    for subject, data in rows:
-        if subject == "tool_calls":
-            calls[data["call_id"]] = CallState(data["id"], data["call_id"], data["tool"], "")
-            emit(ToolCalled(id=data["id"], tool=data["tool"], arguments=copy.deepcopy(data["arguments"])))
-        elif subject == "messages" and (call := calls.get(data.get("tool_call_id", ""))) is not None:
-            emit(ToolReturned(id=call.id, tool=call.tool, content=data["content"], is_error="is_error" in data))

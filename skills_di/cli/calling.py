@@ -10,7 +10,7 @@ from skills_di.cli.exits import Exit, Failure
 from skills_di.cli.targets import Target
 from skills_di.cli.terminal import Screen
 from skills_di.errors import UnboundError
-from skills_di.tools.schemas.arguments import read_arguments
+from skills_di.tools.hosting import read_arguments
 
 
 def call(target: Target, name: str, arguments: str, *, yes: bool, as_json: bool) -> None:
@@ -49,10 +49,10 @@ def _checked(target: Target, name: str, arguments: str) -> dict[str, Any]:
     """The arguments. A mistake in the command is told apart from a failed call, and comes before any question."""
     tool = target.tool(name)
     try:
-        sent = read_arguments(arguments, target.toolbox._runtime.limits)
+        sent = read_arguments(arguments, target.view.runtime.limits)
     except ToolError as error:
         raise Failure(Exit.USAGE, str(error)) from None
-    target.check_bound({tool.name: tool})
+    target.check_bound(tool)
     return sent
 
 

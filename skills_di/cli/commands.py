@@ -115,7 +115,7 @@ def chat(
 
     with reported() as terminal:
         target = load(reference, Settings(values, variables, files), terminal)
-        conversation.chat(target, conversation.Options(session, store, model, yes))
+        conversation.chat(target, conversation.ChatOptions(session, store, model, yes))
 
 
 @app.command()
@@ -141,7 +141,7 @@ def run(
         if not (question and question.strip()):
             raise Failure(Exit.USAGE, "there is no question. Give it after the target, or on stdin.")
         target = load(reference, Settings(values, variables, files), terminal)
-        options = conversation.Options(session, store, model, yes)
+        options = conversation.ChatOptions(session, store, model, yes)
         conversation.run(target, question.strip(), options, verbose=verbose, as_json=as_json)
 
 

@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
 from skills_di import Session, SkillsError, ToolCall
+from skills_di.agent.hosting import runtime_of
 from skills_di.cli.approval import ask_approval, ask_result
 from skills_di.cli.exits import Exit, Failure
 from skills_di.cli.reporting import explain
@@ -17,14 +18,14 @@ from skills_di.cli.transcript import Transcript
 from skills_di.events import Event, ToolCalled, ToolReturned, TurnEnded
 
 
-class Options(NamedTuple):
+class ChatOptions(NamedTuple):
     session: str | None
     store: str | None
     model: str | None
     yes: bool
 
 
-def run(target: Target, question: str, options: Options, *, verbose: bool, as_json: bool) -> None:
+def run(target: Target, question: str, options: ChatOptions, *, verbose: bool, as_json: bool) -> None:
     """Print the answer alone."""
     terminal = target.terminal
     calls: dict[str, dict[str, Any]] = {}
@@ -50,7 +51,7 @@ def run(target: Target, question: str, options: Options, *, verbose: bool, as_js
         terminal.out.write(ended.output.removesuffix("\n") + "\n")
 
 
-def chat(target: Target, options: Options) -> None:
+def chat(target: Target, options: ChatOptions) -> None:
     """On a terminal, an error or Ctrl-C ends only the turn. In a pipe, each line is a message and an error ends all."""
     terminal = target.terminal
     transcript = Transcript(terminal.out)
@@ -85,8 +86,8 @@ def chat(target: Target, options: Options) -> None:
                 terminal.error(explain(error))
 
 
-def _greet(target: Target, session: Session, options: Options) -> None:
-    model = options.model or target.as_agent()._engine.model.name
+def _greet(target: Target, session: Session, options: ChatOptions) -> None:
+    model = options.model or runtime_of(target.as_agent()).model.name
     target.terminal.note(f"{target.reference} on {model}. Ctrl-C stops a turn, Ctrl-D ends the chat.")
     if session.id is not None:
         earlier = len(session.messages)
@@ -149,7 +150,7 @@ class _Conversation:
 
 
 @contextmanager
-def _opened(target: Target, options: Options, watch: Callable[[Event], None]) -> Iterator[_Conversation]:
+def _opened(target: Target, options: ChatOptions, watch: Callable[[Event], None]) -> Iterator[_Conversation]:
     agent = target.as_agent()
     target.use_store(options.store)
     if options.session is not None:
@@ -158,7 +159,7 @@ def _opened(target: Target, options: Options, watch: Callable[[Event], None]) ->
         raise Failure(Exit.USAGE, "only a session with an id is stored. Add --session ID.")
     with target.running() as runner:
         target.check_bound()
-        session = agent.session(options.session, scopes=target.toolbox._overrides)
+        session = agent.session(options.session, scopes=target.view.overrides)
         if options.model is not None:
             runner.run(session.configure(model=options.model))
         yield _Conversation(session, runner, target.terminal, watch, options.yes)

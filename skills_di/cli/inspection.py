@@ -7,17 +7,18 @@ from pathlib import PurePath
 from typing import Any
 from uuid import UUID
 
-from skills_di import Implicit, Tool
+from skills_di import Implicit
+from skills_di.agent.hosting import runtime_of
 from skills_di.cli.targets import Target
 from skills_di.cli.type_names import schema_type, type_name
 from skills_di.injection.callables import hints
 from skills_di.injection.callables.signatures import EMPTY, Kind, Signature, key_of, name_of
-from skills_di.injection.plans.graph import Node, Resolver, Slot, Source, _same
-from skills_di.injection.plans.injector import Purpose
-from skills_di.injection.secrets import hide_within
-from skills_di.injection.state import Entry, Override, Scope
-from skills_di.tools.blueprint import Use
-from skills_di.tools.results import to_json_value
+from skills_di.injection.plans.graph import Node, Resolver, Slot, Source, same_value
+from skills_di.injection.plans.injector import Purpose, reader_of
+from skills_di.injection.plans.recipes import building_scope, recipe_for
+from skills_di.injection.state import Entry, Override, Scope, caster_of
+from skills_di.json_values import to_json_value
+from skills_di.tools.hosting import Blueprint, Use
 
 FORMAT = 1
 Json = dict[str, Any]
@@ -25,14 +26,14 @@ Json = dict[str, Any]
 
 def report(target: Target, only: Sequence[str]) -> Json:
     """Of the named tools, or of all if none is named."""
-    offered = target.toolbox.tools
+    offered = target.view.catalog.declared().tools
     only = [target.tool(name).name for name in only]
-    reader, runtime = _Reader(target), target.toolbox._runtime
+    reader, runtime = _Reader(target), target.view.runtime
     # All are read: another tool's graph may show that an implicit here is part of a secret.
     tools = {name: reader.tool(tool) for name, tool in offered.items()}
-    templates = [part for part in target.agent._engine.prompts if not isinstance(part, str)] if target.agent else []
+    templates = [part for part in runtime_of(target.agent).prompts if not isinstance(part, str)] if target.agent else []
     template_tools: list[Json] = []
-    for described in (reader.tool(tool) for template in templates for tool in template._tools.values()):
+    for described in (reader.tool(tool) for template in templates for tool in template.tools.values()):
         if described not in (*tools.values(), *template_tools):
             template_tools.append(described)
     policy = None if runtime.policy is None else reader.hook(runtime.policy)
@@ -46,7 +47,7 @@ def report(target: Target, only: Sequence[str]) -> Json:
         "policy": policy,
         "implicits": reader.implicits(),
     }
-    hidden: Json = hide_within(found, target.terminal.secrets)
+    hidden: Json = target.terminal.secrets.hide_within(found)
     return hidden
 
 
@@ -60,13 +61,13 @@ class _Reader:
         """Secrets, and the implicits that they are made from."""
         self._building: list[Hashable] = []
 
-    def tool(self, tool: Tool) -> Json:
-        blueprint, schema = tool._blueprint, tool.parameters
+    def tool(self, blueprint: Blueprint) -> Json:
+        schema = blueprint.copy_of_schema()
         uses = blueprint.uses()
         loaded = self._parameters(next(uses)) if blueprint.injector else []
         predicate = self.hook(next(uses)) if blueprint.options.predicate else None
         inner = [parameter for use in uses for parameter in self._parameters(use) if not parameter["visible"]]
-        fields = getattr(blueprint.parameters, "_fields", {})
+        fields = getattr(blueprint.parameters, "fields", {})
         loaders = {parameter["name"]: parameter["loader"] for parameter in loaded if parameter["visible"]}
         visible = [
             {
@@ -80,10 +81,10 @@ class _Reader:
         ]
         hidden = [parameter for parameter in loaded if not parameter["visible"]]
         return {
-            "name": tool.name,
-            "version": tool.version,
-            "description": tool.description,
-            "writes": tool.writes,
+            "name": blueprint.name,
+            "version": blueprint.version,
+            "description": blueprint.definition.description,
+            "writes": blueprint.writes,
             "approval": predicate or bool(blueprint.options.approval),
             "has_handler": blueprint.injector is not None,
             "schema": schema,
@@ -99,9 +100,9 @@ class _Reader:
         """Those that the graphs read so far need, and any others that are bound."""
         for key in self._scope.entries:
             if isinstance(key, Implicit) and key not in self._implicits:
-                self._parameters(Use(key._reader, Purpose.HOOK, 0, ()))
+                self._parameters(Use(reader_of(key), Purpose.HOOK, 0, ()))
         return [
-            {"name": implicit.name, "type": type_name(implicit._caster.hint)}
+            {"name": implicit.name, "type": type_name(caster_of(implicit).hint)}
             | {"identity": implicit.identity, "secret": implicit.secret}
             | state
             | ({} if implicit.secret or implicit in self._secret else _value(value))
@@ -127,26 +128,29 @@ class _Reader:
         function = entry.override.target if entry else node.target
         if node.origin:
             found["by"] = self._origin(entry) if entry else node.origin
-        if node.source is Source.CALL and function is not _same:
+        if node.source is Source.CALL and function is not same_value:
             found |= {"where": hints.location(function), "cleans_up": node.kind.yields}
         if node.source is Source.CALL and node.origin:
-            found["replacement"] = node.inputs[0][1].name if function is _same else name_of(function)
+            found["replacement"] = node.inputs[0][1].name if function is same_value else name_of(function)
         if isinstance(node.variable, Implicit):
             secret = secret or node.variable.secret
             found |= self._implicit(node, found, function, secret=secret)
         found["inputs"] = [
-            {"name": "" if function is _same else parameter.name, "loader": self._loader(below, scope, secret=secret)}
+            {
+                "name": "" if function is same_value else parameter.name,
+                "loader": self._loader(below, scope, secret=secret),
+            }
             for parameter, below in node.inputs
             if parameter.marker or parameter.default is EMPTY
         ]
         return found
 
     def _kept(self, node: Node, scope: Scope, *, secret: bool) -> Json:
-        """A long-lived value is built from its owner's bindings alone, so its graph is resolved under those."""
+        """The graph of a long-lived value, under the scope that it is built in."""
         kept = node.target
         if (key := key_of(kept.loader)) in self._building:
-            getattr(scope, kept.level).recipe(kept)  # Raises, with the cycle drawn.
-        own = getattr(scope, kept.level)._own_scope()
+            recipe_for(kept, scope)  # Raises, with the cycle drawn.
+        own = building_scope(kept, scope)
         self._building.append(key)
         found = self._loader(Resolver(kept.loader, Signature(Kind.FUNCTION), own).kept(kept), own, secret=secret)
         self._building.pop()
@@ -175,13 +179,7 @@ def _entry(target: Any, scope: Scope) -> Entry | None:
     """The override that a node fetches when it runs, if it does."""
     if isinstance(target, Override):
         return Entry(target, "provider", None, None)
-    if not isinstance(target, Slot):
-        return None
-    entry = scope.entries[target.key]
-    for _ in range(target.depth):
-        assert entry.beneath is not None
-        entry = entry.beneath
-    return entry
+    return target.entry_in(scope) if isinstance(target, Slot) else None
 
 
 def _unbound(use: Json) -> Iterator[str]:

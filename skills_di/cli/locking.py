@@ -1,5 +1,6 @@
 """`lock` and `diff`: keeping a manifest, and comparing the tools with it."""
 
+import json
 from dataclasses import asdict
 from pathlib import Path
 
@@ -20,7 +21,7 @@ def lock(target: Target, path: Path, *, set_up: bool) -> None:
     current = _current(target, set_up)
     current.write(path)
     _show(old.compare(current) if old else [], target.terminal.out)
-    count = len(current._entries)
+    count = len(json.loads(current.to_json())["tools"])
     target.terminal.note(f"Locked {count} tool{'' if count == 1 else 's'} in {path}.")
 
 

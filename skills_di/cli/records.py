@@ -12,9 +12,9 @@ from skills_di.cli.exits import Exit, Failure
 from skills_di.cli.importing import nearest
 from skills_di.cli.terminal import Screen, Terminal
 from skills_di.cli.transcript import Transcript
+from skills_di.json_values import spelling
 from skills_di.records import LogEntry, SessionInfo
 from skills_di.stores import Store
-from skills_di.tools.schemas.canonical import spelling
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
 

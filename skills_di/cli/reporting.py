@@ -14,7 +14,7 @@ import typer
 from skills_di.cli.exits import Exit, Failure, code_of
 from skills_di.cli.terminal import Terminal
 from skills_di.errors import SkillsError, UnboundError
-from skills_di.injection.implicit import implicits_named
+from skills_di.injection.implicit import all_implicits
 
 _FRAME = re.compile(r'^  File "(.+)", line (\d+).*\n(?:    .*\n)*', re.MULTILINE)
 _LIBRARIES = ("<", str(Path(__file__).parents[1]), *map(sysconfig.get_path, ("stdlib", "purelib", "platlib")))
@@ -47,7 +47,7 @@ def explain(error: BaseException) -> str:
         return "".join(traceback.format_exception(error)).rstrip()
     if isinstance(error, UnboundError) and (name := re.search(r"`([^`]+)`(?:, which)? is not bound", str(error))):
         problem = str(error).rpartition("\n\n")[0] or f"`{name[1]}` is not bound."
-        secret = any(implicit.secret for implicit in implicits_named(name[1]))
+        secret = any(implicit.secret for implicit in all_implicits() if implicit.name == name[1])
         return f"{problem}\n\nGive it with {option_for(name[1], secret=secret)}."
     return str(error) if isinstance(error, SkillsError) else summary(error)
 

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,8 +11,9 @@ from skills_di.cli.exits import Exit, Failure
 from skills_di.cli.importing import nearest
 from skills_di.cli.terminal import Terminal
 from skills_di.errors import CastError
-from skills_di.injection.implicit import Implicit, _alive, implicits_named
-from skills_di.injection.state import Override, Variable
+from skills_di.injection.implicit import Implicit, all_implicits
+from skills_di.injection.state import Override
+from skills_di.tools.hosting import Runtime
 
 
 class Settings(NamedTuple):
@@ -22,10 +23,10 @@ class Settings(NamedTuple):
     variables: Sequence[str] | None = None
     files: Sequence[str] | None = None
 
-    def bindings(self, declared: Mapping[str, Variable], terminal: Terminal) -> tuple[Override, ...]:
+    def bindings(self, runtime: Runtime, terminal: Terminal) -> tuple[Override, ...]:
         found: dict[str, Override] = {}
         for option, name, text in self._pairs():
-            implicit = _implicit(name, declared)
+            implicit = _implicit(name, runtime)
             if name in found:
                 raise Failure(Exit.USAGE, f"`{name}` is set twice.")
             if option == "--set-env":
@@ -48,14 +49,12 @@ class Settings(NamedTuple):
                 yield option, name, text
 
 
-def _implicit(name: str, declared: Mapping[str, Variable]) -> Implicit[Any]:
-    # A tool may read an implicit with `.get()` alone, so the target's declarations need not mention it.
-    known = declared.get(name)
-    match [known] if isinstance(known, Implicit) else implicits_named(name):
+def _implicit(name: str, runtime: Runtime) -> Implicit[Any]:
+    match runtime.implicits_named(name):
         case [implicit]:
             return implicit
         case []:
-            hint = nearest(name, (implicit.name for implicit in list(_alive))) or "The target has none."
+            hint = nearest(name, (implicit.name for implicit in all_implicits())) or "The target has none."
             raise Failure(Exit.USAGE, f"there is no implicit named `{name}`. {hint}")
     raise Failure(Exit.USAGE, f"several implicits are named `{name}`, and no tool says which it uses. Rename one.")
 

@@ -1,24 +1,24 @@
 """The agent, toolbox or skill that a command works on."""
 
 import asyncio
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from skills_di import SkillsAgent, SkillSet, Tool, Toolbox, ToolError
+from skills_di.agent.hosting import agent_around, runtime_of
 from skills_di.cli.exits import Exit, Failure
 from skills_di.cli.importing import find
 from skills_di.cli.reporting import failing
 from skills_di.cli.settings import Settings
 from skills_di.cli.stores import store_url
 from skills_di.cli.terminal import Terminal
-from skills_di.injection.lifetimes import Owner
+from skills_di.injection.keeper import Keeper
 from skills_di.injection.state import Override, Scope, Variable, current_scope
-from skills_di.stores import MemoryStore
-from skills_di.tools.catalog import Offer
-from skills_di.tools.kinds.function import declared_options
-from skills_di.tools.skillset import Prefixed
+from skills_di.injection.values import same
+from skills_di.stores import MemoryStore, open_store
+from skills_di.tools.hosting import Blueprint, Offer, Prefixed, View, declared_options, view_of, with_view
 
 
 @dataclass
@@ -29,50 +29,46 @@ class Target:
     settings: tuple[Override, ...]
     terminal: Terminal
 
+    @property
+    def view(self) -> View:
+        return view_of(self.toolbox)
+
     def scope(self) -> Scope:
         """What a call would run under, found without running any loader."""
-        agent, caller = self.toolbox._runtime.owner, current_scope.get()
-        session = Owner("session", self.toolbox._overrides, parent=agent)
-        session.identity = tuple(
-            entry.override for key, entry in caller.entries.items() if isinstance(key, Variable) and key.identity
-        )
-        return session.over(agent.over(caller))
+        agent = self.view.runtime.keeper
+        session = Keeper(agent)
+        scope = agent.over(current_scope.get()).kept_by(agent, session, session.secrets)
+        return scope.under(self.view.overrides, "session", session)
 
-    def tool(self, name: str) -> Tool:
+    def tool(self, name: str) -> Blueprint:
         """The tool on offer with this name, on the wire or as declared."""
-        runtime = self.toolbox._runtime
+        offer = self.view.catalog.declared()
         try:
-            tool = runtime.catalog.find(name, runtime.read_only)
+            tool = offer.find(name)
         except ToolError as error:
             raise Failure(Exit.USAGE, str(error)) from None
-        if tool.name not in self.toolbox.tools:
+        if tool.name not in offer.tools:
             raise Failure(Exit.USAGE, f"`{tool.name}` may write, and {self.reference} is read-only.")
         return tool
 
-    def check_bound(self, tools: Mapping[str, Tool] | None = None) -> None:
-        """Raise `UnboundError` now for what these tools, or all, would lack when called."""
-        policy = self.toolbox._runtime.policy
-        Offer(dict(tools or self.toolbox.tools), (policy,) if policy else ()).check(self.scope())
+    def check_bound(self, tool: Blueprint | None = None) -> None:
+        """Raise `UnboundError` now for what this tool, or any, would lack when called."""
+        offer = self.view.catalog.declared()
+        (offer if tool is None else Offer({tool.name: tool}, hooks=offer.hooks)).check(self.scope())
 
     def use_store(self, place: str | None) -> None:
         """Keep sessions there, and logs if they go with the sessions."""
         if place is not None:
-            agent = self.as_agent()
-            engine, store = agent._engine, agent._open(store_url(place))
-            assert not isinstance(store, str)
-            if engine.runtime.log is engine.store:
-                engine.runtime.log = store
-            engine.store = store
+            runtime_of(self.as_agent()).move_to(open_store(store_url(place)))
 
     def require_store(self) -> None:
         if type(self.as_agent().store) is MemoryStore:
             raise Failure(Exit.USAGE, f"{self.reference} keeps its sessions in memory. Add --store FILE_OR_URL.")
 
     def as_agent(self) -> SkillsAgent:
-        """The agent, or one with the default model around the very toolbox, whose scopes and policy so still hold."""
+        """The agent, or one with the default model around the toolbox."""
         if self.agent is None:
-            self.agent = SkillsAgent()
-            self.agent._toolbox, self.agent._engine.runtime = self.toolbox, self.toolbox._runtime
+            self.agent = agent_around(self.toolbox)
         return self.agent
 
     @contextmanager
@@ -83,7 +79,7 @@ class Target:
                 runner.run(self.toolbox.__aenter__())
                 yield runner
             finally:
-                if self.toolbox._runtime.stragglers:
+                if self.view.runtime.stragglers:
                     self.terminal.note("Waiting for a tool that is still running. Ctrl-C abandons it.")
                 runner.run(self._close())
 
@@ -91,12 +87,12 @@ class Target:
     def listing(self, *, set_up: bool) -> Iterator[None]:
         """For a block that only reads the tools. `setup` may add some, but may also connect to things."""
         with self.running() if set_up else nullcontext():
-            if not set_up and self.toolbox._runtime.catalog._setups:
+            if not set_up and self.view.catalog.setups:
                 self.terminal.note("A skill's setup() did not run, and may find more tools. --setup runs it.")
             yield
 
     async def _close(self) -> None:
-        await self.toolbox._runtime.close()  # A view's own `close` would leave the skills set up.
+        await self.view.runtime.close()  # A view's own `close` would leave the skills set up.
         if self.agent is not None:
             await self.agent.close()
 
@@ -111,29 +107,26 @@ def load(reference: str, settings: Settings, terminal: Terminal) -> Target:
         toolbox = agent.toolbox if agent else found
         if not isinstance(toolbox, Toolbox):
             toolbox = Toolbox(skills=found if isinstance(found, list | tuple) else [found])
-    target = Target(
-        reference, toolbox, agent, settings.bindings(toolbox._runtime.catalog.implicits, terminal), terminal
-    )
-    _bind(target)
-    scope = target.scope().noting_in(terminal.secrets)
-    scope.note_bound_secrets()
-    toolbox._runtime.catalog.note_default_secrets(scope)
+    view = view_of(toolbox)
+    bindings = settings.bindings(view.runtime, terminal)
+    _refuse_second_identity(Target(reference, toolbox, agent, bindings, terminal))
+    # On the agent and not on a session, so that `setup` and loaders with the agent's lifetime see them too.
+    view.runtime.bind((*view.runtime.keeper.overrides, *bindings))
+    if view.overrides:
+        toolbox = with_view(toolbox, replace(view, overrides=(*view.overrides, *bindings)))
+    target = Target(reference, toolbox, agent, bindings, terminal)
+    target.scope().noting_in(terminal.secrets).note_bound_secrets()
+    view.runtime.note_default_secrets(terminal.secrets)
     return target
 
 
-def _bind(target: Target) -> None:
-    """On the agent and not on a session, so that `setup` and loaders with the agent's lifetime see them too."""
-    toolbox, entries = target.toolbox, target.scope().entries
+def _refuse_second_identity(target: Target) -> None:
+    entries = target.scope().entries
     for binding in target.settings:
         implicit, entry = binding.key, entries.get(binding.key)
         assert isinstance(implicit, Variable)
-        if implicit.identity and entry is not None and entry.override.target != binding.target:
+        if implicit.identity and entry is not None and not same(entry.override.target, binding.target):
             raise Failure(Exit.SCOPE, f"{target.reference} gives the identity `{implicit.name}` itself. Do not set it.")
-    runtime = toolbox._runtime
-    runtime.catalog.implicits = runtime.catalog.with_implicits(binding.key for binding in target.settings)
-    runtime.owner.overrides += target.settings
-    if toolbox._overrides:
-        toolbox._overrides += target.settings
 
 
 def _is_target(value: Any) -> bool:

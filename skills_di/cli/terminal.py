@@ -16,7 +16,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from skills_di.cli import escaping
-from skills_di.injection.secrets import hide
+from skills_di.injection.secrets import Secrets
 
 
 class Screen(Console):
@@ -83,7 +83,7 @@ class Terminal:
         self.out = Screen(os.dup(1), encoding)
         self.err = Screen(2, encoding)
         self.can_ask = os.isatty(0) and os.isatty(2)
-        self.secrets: set[str] = set()
+        self.secrets = Secrets()
         """Hidden in notes and errors."""
         os.dup2(2, 1)
         sys.stdout, sys.stderr = (
@@ -92,7 +92,7 @@ class Terminal:
         )
 
     def note(self, message: str, label: str = "", style: str = "yellow") -> None:
-        first, *rest = hide(message, self.secrets).expandtabs(4).split("\n")
+        first, *rest = self.secrets.hide(message).expandtabs(4).split("\n")
         self.err.say((f"{label}: " if label else "", f"bold {style}"), (first, "" if label else "dim"))
         for text in rest:
             self.err.say(text)

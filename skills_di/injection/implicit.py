@@ -1,16 +1,12 @@
 """`Implicit`: a context variable and its loader in one typed object."""
 
 import copy
-from functools import cached_property
-from typing import Any, Generic, TypeVar, get_args
+from typing import Any, Generic, TypeVar
 from weakref import WeakSet
 
-from skills_di.errors import DeclarationError, UnboundError, UsageError
-from skills_di.injection.callables.casting import Caster
+from skills_di.errors import CastError, DeclarationError, UnboundError, UsageError
 from skills_di.injection.callables.signatures import EMPTY
-from skills_di.injection.markers import IgnoreDepends
-from skills_di.injection.plans.injector import Injector, Purpose
-from skills_di.injection.running.run import Run
+from skills_di.injection.running.supervision import load_sync
 from skills_di.injection.state import Override, Variable, current_scope
 
 T = TypeVar("T")
@@ -39,19 +35,6 @@ class Implicit(Variable, Generic[T]):
         self._default = EMPTY if default is NO_DEFAULT else default
         _alive.add(self)
 
-    @cached_property
-    def _caster(self) -> Caster:
-        # Python sets __orig_class__ only after __init__ returns.
-        (hint,) = get_args(getattr(self, "__orig_class__", None)) or (Any,)
-        return Caster(hint, f"the implicit `{self.name}`")
-
-    @cached_property
-    def _reader(self) -> Injector:
-        def read(value: Any = IgnoreDepends(self)) -> Any:
-            return value
-
-        return Injector(read, subject=f"`{self.name}.get()`")
-
     def get(self) -> T:
         """The value in effect here."""
         scope = current_scope.get()
@@ -67,9 +50,8 @@ class Implicit(Variable, Generic[T]):
         elif entry.override.signature is None:
             value = entry.override.target
         else:
-            value = self._caster.check(self._reader.plan(scope, Purpose.DIRECT, 0, ()).call(Run(), scope, (), {}))
-        if self.secret:
-            scope.note_secret(value)
+            value = self._caster.check(load_sync(self))
+        scope.note_read(self, value)
         return value
 
     def __call__(self) -> T:
@@ -83,19 +65,22 @@ class Implicit(Variable, Generic[T]):
                 f"a tool cannot set the identity `{self.name}`. Start another session, with {self.name}.bind(...)."
             )
         binding = self.bind(value)
-        if self.secret:
-            scope.note_secret(binding.target)
+        if self.secret and scope.secrets is not None:
+            scope.secrets.add(binding.target)
         current_scope.set(scope.under([binding], "tool" if scope.in_tool else "caller"))
 
     def bind(self, value: T) -> Override:
         """An item for a list of scopes that gives this value. Raises `CastError` if it is not a valid `T`."""
-        return Override(self, self._caster.check(value))
+        checked = self._caster.check(value)
+        if self.identity and isinstance(value, bool) and not isinstance(checked, bool):
+            raise CastError(f"the identity `{self.name}` was given a bool, which would pass for the id 0 or 1.")
+        return Override(self, checked)
 
     def __repr__(self) -> str:
         flags = "".join(f", {flag}=True" for flag in ("identity", "secret") if getattr(self, flag))
         return f"Implicit({self.name!r}{flags})"
 
 
-def implicits_named(name: str) -> list[Implicit[Any]]:
-    """Every implicit in the process with this name. Stores and the command line know implicits only by name."""
-    return [implicit for implicit in list(_alive) if implicit.name == name]
+def all_implicits() -> list[Implicit[Any]]:
+    """Every one in the process. Stores, Temporal and the command line know an implicit only by its name."""
+    return list(_alive)

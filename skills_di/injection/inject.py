@@ -19,7 +19,7 @@ from skills_di.injection.state import current_scope
 
 F = TypeVar("F")
 REWRAP = "__skills_di_rewrap__"
-"""A tool's way to make its wrapper again with another provider, so that decorators work in any order."""
+"""On a tool: a function that decorates it afresh with a provider. It lets `@inject` go above `@tool_method`."""
 
 
 @overload
@@ -75,7 +75,7 @@ def _function(injector: Injector) -> Callable[..., Any]:
     def wrapper(*args: Any, **kwargs: Any) -> Any:
         scope = current_scope.get()
         plan = plan_for(scope, direct, len(args), kwargs)
-        return plan.call(Run(), scope, args, kwargs) if plan.needs_run else plan.function(None, scope, args, kwargs)
+        return Run().call(plan, scope, args, kwargs) if plan.needs_run else plan.function(None, scope, args, kwargs)
 
     return wrapper
 
@@ -89,7 +89,7 @@ def _coroutine(injector: Injector) -> Callable[..., Any]:
         if not plan.needs_run:
             return await plan.function(None, scope, args, kwargs)
         if not plan.needs_task:
-            return await plan.call_async(Run(), scope, args, kwargs)
+            return await Run().call_async(plan, scope, args, kwargs)
         before, context = copy_context(), copy_context()
         try:
             return await supervise(plan, context, args, kwargs)

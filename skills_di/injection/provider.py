@@ -1,4 +1,4 @@
-"""`Provider`: a named reach for overrides, which also serves fast-depends' own `inject`."""
+"""`Provider`: overrides that reach only some functions. fast-depends' own `inject` accepts one too."""
 
 from collections.abc import Hashable
 from contextlib import AbstractContextManager
@@ -9,7 +9,7 @@ from fast_depends.core import CallModel, build_call_model
 
 from skills_di.injection.callables.signatures import key_of
 from skills_di.injection.scopes import replacement, scope
-from skills_di.injection.state import Defaults, Loader, Override, current_scope
+from skills_di.injection.state import Defaults, Loader, Override, Shape, current_scope, defaults_of
 
 
 class Provider(Defaults, fast_depends.Provider):
@@ -30,12 +30,12 @@ class Provider(Defaults, fast_depends.Provider):
         """Replace a loader in the whole process, for functions injected with this provider. Any scope wins over it."""
         default = replacement(original, override, self)
         self._defaults = self._defaults | {default.key: default}
-        Defaults._epoch += 1
+        Shape.epoch += 1
 
     def clear(self) -> None:
         """Undo every `override`."""
         self._defaults = {}
-        Defaults._epoch += 1
+        Shape.epoch += 1
 
     def get_dependant(self, key: Hashable) -> CallModel:
         """fast-depends calls this for each dependency of each call."""
@@ -59,7 +59,7 @@ def _stock_model(provider: Provider, loader: Any, replacing: tuple[Override, ...
     entry = current_scope.get().entries.get(key)
     while entry is not None and (entry.override.provider not in (None, provider) or entry.override in replacing):
         entry = entry.beneath
-    override = provider._defaults.get(key) if entry is None else entry.override
+    override = defaults_of(provider).get(key) if entry is None else entry.override
     if override is None or override in replacing:
         return None
     inside = _InsideReplacement(provider, (*replacing, override))

@@ -10,7 +10,9 @@ from weakref import WeakKeyDictionary
 from skills_di.errors import DeclarationError, ScopeMismatch, UsageError
 from skills_di.injection.callables import signatures
 from skills_di.injection.callables.signatures import EMPTY, Signature, lifetime_of, name_of
+from skills_di.injection.secrets import Secrets
 from skills_di.injection.state import Defaults, Loader, Override, Scope, Variable, current_scope
+from skills_di.injection.values import snapshot
 
 _Item: TypeAlias = Mapping[Any, Loader] | tuple[Defaults, Loader, Loader] | Override
 Scopes: TypeAlias = _Item | Iterable[_Item]
@@ -104,8 +106,8 @@ class _Block:
             raise UsageError("this scope is already open. Call scope(...) again for each `with`.")
         outer = current_scope.get()
         if outer.secrets is not None and outer.agent is None:
-            # Under one long `log_calls` block, each request's secrets end with its own scope.
-            outer = outer.noting_in(set(outer.secrets))
+            # A `log_calls` block may last as long as the process. It must not collect every request's secrets.
+            outer = outer.noting_in(Secrets(outer.secrets))
         if outer.in_tool or outer.secrets is not None:
             self._check(outer)
         self._token = current_scope.set(outer.under(self._overrides, "tool" if outer.in_tool else "caller"))
@@ -119,8 +121,10 @@ class _Block:
         for override in self._overrides:
             if not isinstance(key := override.key, Variable):
                 continue
-            if key.secret and override.signature is None:
-                outer.note_secret(override.target)
+            if key.secret and override.signature is None and outer.secrets is not None:
+                outer.secrets.add(override.target)
             entry = outer.entries.get(key) if key.identity and outer.in_tool else None
-            if entry is not None and (override.signature is not None or entry.override.target != override.target):
+            if entry is None:
+                continue
+            if override.signature is not None or snapshot(entry.override.target) != snapshot(override.target):
                 raise ScopeMismatch(f"a scope opened inside a tool cannot change the identity `{key.name}`.")

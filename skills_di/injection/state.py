@@ -3,12 +3,15 @@
 from collections.abc import Callable, Hashable, Iterable
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any, ClassVar, Protocol
+from functools import cached_property
+from typing import Any, ClassVar, get_args
 from weakref import WeakKeyDictionary
 
+from skills_di.injection.callables.casting import Caster
 from skills_di.injection.callables.signatures import EMPTY, Signature
-from skills_di.injection.secrets import spellings
+from skills_di.injection.secrets import Secrets
 
+Loader = Callable[..., Any]
 CACHE_SIZE = 256
 
 
@@ -20,12 +23,27 @@ def remember(cache: dict[Any, Any], key: Hashable, value: Any) -> None:
 
 
 class Variable:
-    """What plans need of an `Implicit`, which is itself built on plans."""
+    """The base of `Implicit`. Plans need to recognise an implicit, and `Implicit` itself is built on plans."""
 
     name: str
     identity: bool
     secret: bool
     _default: Any = EMPTY
+
+    @cached_property
+    def _caster(self) -> Caster:
+        # Python sets __orig_class__, which holds the T of Implicit[T], only after __init__ returns.
+        (hint,) = get_args(getattr(self, "__orig_class__", None)) or (Any,)
+        return Caster(hint, f"the implicit `{self.name}`")
+
+
+def default_of(implicit: Variable) -> Any:
+    """Its default, or `EMPTY`."""
+    return implicit._default  # noqa: SLF001
+
+
+def caster_of(implicit: Variable) -> Caster:
+    return implicit._caster  # noqa: SLF001
 
 
 class Override:
@@ -39,9 +57,9 @@ class Override:
         self.signature = signature
         self.provider = provider
         self.needs: Hashable = None
-        """What a replacement depends on, if that is the same for every request that makes one like it."""
+        """Names the replacement's own dependencies, if they are the same objects in every request."""
         self.shapes: WeakKeyDictionary[Shape, dict[str, Shape]] | None = None
-        """Set for a replacement with any other dependencies, or a lifetime: the shapes that exist because of it."""
+        """Set if they may not be. The shapes that include this override are then kept here, and freed with it."""
 
     def __repr__(self) -> str:
         if isinstance(self.key, Variable) and self.signature is None:
@@ -50,38 +68,37 @@ class Override:
 
 
 class Defaults:
-    """A provider's process-wide overrides."""
+    """The base of `Provider`, which holds its process-wide overrides."""
 
-    _epoch: ClassVar[int] = 0
-    """Counts changes to any provider's defaults. A plan from an earlier epoch is stale."""
     _defaults: dict[Hashable, Override]
 
 
-class Keeper(Protocol):
-    """What plans and scopes need of the agent or session that owns long-lived values."""
-
-    level: str
-    secrets: set[str]
+def defaults_of(provider: Defaults) -> dict[Hashable, Override]:
+    return provider._defaults  # noqa: SLF001
 
 
 @dataclass(slots=True, eq=False)
 class Entry:
-    """An override in effect, over those that it may fall back on."""
+    """An override in effect. `beneath` is the one that it hides, which a replacement may itself depend on."""
 
     override: Override
     origin: str
-    owner: Keeper | None
+    """Who supplied it, for logs: the caller, the agent, the session, a tool or a provider."""
+    keeper: object
+    """The `Keeper` of the agent or session that supplied it, if one did."""
     beneath: "Entry | None"
 
 
 class Shape:
     """Stands for all scopes that override the same loaders in the same way, whatever the values. Plans are per shape.
 
-    A replacement's dependencies are part of the graph. If they may be one request's closures, the shapes that hold
-    them are `private`: they belong to that override, keep their own plans, and are freed with it.
+    A replacement may depend on a closure that one request made. A shape with such a replacement is `private`: it keeps
+    its own plans, so that they and the closure are freed with the override.
     """
 
     __slots__ = ("__weakref__", "children", "plans", "private")
+    epoch: ClassVar[int] = 0
+    """Counts the calls of `provider.override` and `provider.clear`. Each makes every earlier plan stale."""
 
     def __init__(self, private: bool) -> None:
         self.private = private
@@ -100,14 +117,15 @@ class Scope:
 
     entries: dict[Hashable, Entry]
     shape: Shape
-    agent: Keeper | None = None
-    session: Keeper | None = None
-    secrets: set[str] | None = None
-    """Where the secrets that come into view are recorded, so that outward paths can hide them."""
+    agent: Any = None
+    session: Any = None
+    """The two `Keeper`s of long-lived values, where there are any. That class is built on this module."""
+    secrets: Secrets | None = None
+    """Where each secret that comes into view is recorded, so that it can be hidden on the way out."""
     in_tool: bool = False
 
-    def under(self, overrides: Iterable[Override], origin: str, owner: Keeper | None = None) -> "Scope":
-        """This scope with more overrides on top. `origin` says, for logs, who supplied them."""
+    def under(self, overrides: Iterable[Override], origin: str, keeper: object = None) -> "Scope":
+        """This scope with more overrides on top."""
         entries, shape = self.entries.copy(), self.shape
         for override in overrides:
             key, signature, beneath = override.key, override.signature, entries.get(override.key)
@@ -118,31 +136,33 @@ class Scope:
                 if signature or beneath is None or beneath.override.signature or beneath.origin != origin:
                     shape = shape.after((key, signature and signature.kind, override.needs, override.provider, origin))
                 if override.provider is None and override.needs is None:
-                    beneath = None
-            entries[key] = Entry(override, origin, owner, beneath)
+                    beneath = None  # Nothing can reach it any more.
+            entries[key] = Entry(override, origin, keeper, beneath)
         return Scope(entries, shape, self.agent, self.session, self.secrets, self.in_tool)
 
-    def owned_by(self, owner: Keeper) -> "Scope":
-        agent, session = (owner, None) if owner.level == "agent" else (self.agent, owner)
-        return Scope(self.entries, self.shape.after(owner.level), agent, session, owner.secrets, self.in_tool)
+    def kept_by(self, agent: object, session: object, secrets: Secrets) -> "Scope":
+        """This scope with other keepers. With a session's, it is the scope of a tool, or of a hook such as a policy."""
+        shape = self.shape.after("agent" if session is None else "session")
+        return Scope(self.entries, shape, agent, session, secrets, self.in_tool or session is not None)
 
-    def noting_in(self, secrets: set[str] | None) -> "Scope":
+    def noting_in(self, secrets: Secrets) -> "Scope":
         return Scope(self.entries, self.shape, self.agent, self.session, secrets, self.in_tool)
 
-    def for_tools(self) -> "Scope":
-        return Scope(self.entries, self.shape, self.agent, self.session, self.secrets, in_tool=True)
-
-    def note_secret(self, value: Any) -> None:
-        if self.secrets is not None:
-            self.secrets.update(spellings(value))
+    def note_read(self, implicit: Variable, value: Any) -> None:
+        """Every read of an implicit calls this, whether by a marker or by `.get()`."""
+        if implicit.secret and self.secrets is not None:
+            self.secrets.add(value)
+        if cells := being_built.get():
+            cells[-1].reads.note(self, implicit, value)
 
     def note_bound_secrets(self) -> None:
-        for key, entry in self.entries.items():
-            if isinstance(key, Variable) and key.secret and entry.override.signature is None:
-                self.note_secret(entry.override.target)
+        if self.secrets is not None:
+            for key, entry in self.entries.items():
+                if isinstance(key, Variable) and key.secret and entry.override.signature is None:
+                    self.secrets.add(entry.override.target)
 
 
 NO_SCOPE = Scope({}, Shape(private=False))
 current_scope: ContextVar[Scope] = ContextVar("skills_di.scope", default=NO_SCOPE)
-
-Loader = Callable[..., Any]
+being_built: ContextVar[tuple[Any, ...]] = ContextVar("skills_di.being_built", default=())
+"""The `Cell` of each long-lived value whose loader is running here, outermost first."""

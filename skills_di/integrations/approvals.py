@@ -8,78 +8,49 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from skills_di.errors import ToolError
-from skills_di.integrations.hosting import identity_of
-from skills_di.tools.calling.current import new_call_id
-from skills_di.tools.calling.door import NOBODY_TO_ASK, Dispatch, Request
-from skills_di.tools.calling.frame import Frame
-from skills_di.tools.calling.identity import owner_text
-from skills_di.tools.calling.policy import denial
-from skills_di.tools.results import ToolResult
-from skills_di.tools.schemas.arguments import read_arguments
-from skills_di.tools.toolbox import Toolbox
+from skills_di.injection.running.threads import Outcome
+from skills_di.messages import ToolCall
+from skills_di.tools.hosting import (
+    Attempt,
+    Gate,
+    Paused,
+    TicketGate,
+    ToolResult,
+    View,
+    denial,
+    new_call_id,
+    read_arguments,
+)
 
 Arguments = Mapping[str, Any] | str | None
 DECLINED = "The user did not approve it."
 STALE = "The approval was already used, has expired, or is for another call. Call again to ask afresh."
-
-
-async def call_or_ask(view: Toolbox, name: str, arguments: Arguments) -> ToolResult | Request:
-    """The call's result or, if it needs an approval that the toolbox's own approver cannot give, what to ask about."""
-    if view._approver is not None:
-        return await view.call(name, arguments)
-
-    async def attempt(frame: Frame) -> ToolResult | Request:
-        step = Dispatch(frame, name, new_call_id())
-        outcome = await step.review(arguments)
-        return outcome if isinstance(outcome, Request) and not outcome.call.needs_result else await _end(step, outcome)
-
-    return await view._in_frame(attempt)
-
-
-async def would_ask(view: Toolbox, name: str, arguments: Arguments) -> Request | None:
-    """What `call_or_ask` would ask about, for a host that must know beforehand. It runs no tool and logs nothing."""
-    outcome = await view._in_frame(lambda frame: Dispatch(frame, name, new_call_id(), trial=True).review(arguments))
-    return outcome if isinstance(outcome, Request) and not outcome.call.needs_result else None
-
-
-async def _end(step: Dispatch, reviewed: ToolResult | Request | None) -> ToolResult:
-    if isinstance(reviewed, Request):
-        return await step.refuse(ToolError(NOBODY_TO_ASK))
-    return reviewed or await step.run()
-
-
-def refusal(reason: str) -> ToolResult:
-    return ToolResult(f"Error: {denial(reason)}", is_error=True)
+_MOST_KEPT_CHARS = 10_000
+_Key = tuple[str, str, str]
+"""The identity, the ticket and the tool."""
 
 
 class Question(NamedTuple):
-    """What must be kept of a call while a person thinks about it."""
+    """What is kept of a call while a person thinks about it. Its arguments may be large, so the host resends them."""
 
     call_id: str
     reason: str
+    version: str
     sent: str
     """A digest of the arguments that the model sent."""
-    version: str
     filled: dict[str, Any]
     """The frozen arguments that are not as sent: what loaders and default factories gave, and must not give again."""
+    shown: dict[str, Any]
+    """For the log entry of a denial: the arguments, if they are small."""
     expires: float
 
-    def completed(self, view: Toolbox, arguments: Arguments) -> dict[str, Any]:
-        """The arguments as they were frozen, given those that the model sent."""
-        return read_arguments(arguments, view._runtime.limits) | self.filled
-
-    async def run_approved(self, view: Toolbox, name: str, arguments: Arguments) -> ToolResult:
-        """Run the call as it was proposed, or refuse it."""
-
-        async def run(frame: Frame) -> ToolResult:
-            step = Dispatch(frame, name, self.call_id)
-            return await _end(step, await step.review(self.completed(view, arguments), approved=self.version))
-
-        return await view._in_frame(run)
+    def frozen(self, view: View, arguments: Arguments) -> dict[str, Any]:
+        """The arguments that it will run with, given those that the model sent."""
+        return read_arguments(arguments, view.runtime.limits) | self.filled
 
 
-class OpenQuestions:
-    """Questions that await an answer, in this process. Each is for one identity and one call, and is taken once.
+class Questions:
+    """The questions that await an answer in this process. Each is for one identity and one call, and is answered once.
 
     A `ticket` is whatever the host sends back with the answer. Past `most` questions, the oldest is forgotten.
     """
@@ -87,41 +58,103 @@ class OpenQuestions:
     def __init__(self, seconds: float = 24 * 3600, most: int = 10_000) -> None:
         self._seconds = seconds
         self._most = most
-        self._open: OrderedDict[tuple[str, ...], Question] = OrderedDict()
+        self._open: OrderedDict[_Key, Question] = OrderedDict()
+        self._answered: OrderedDict[_Key, None] = OrderedDict()
 
-    async def put(self, view: Toolbox, ticket: str, name: str, arguments: Arguments, request: Request) -> Question:
-        call, sent = request.call, read_arguments(arguments, view._runtime.limits)
-        filled = {key: value for key, value in request.frozen.items() if key not in sent or sent[key] != value}
-        expires = time.monotonic() + self._seconds
-        question = Question(call.id, call.reason, _digest(sent), call.version, filled, expires)
-        self._open[await _key(view, ticket, name)] = question
-        if len(self._open) > self._most:
-            self._open.popitem(last=False)
-        return question
+    def __bool__(self) -> bool:
+        return bool(self._open)
 
-    async def find(self, view: Toolbox, ticket: str, name: str, arguments: Arguments) -> Question | None:
-        """None if it was taken, has expired, or was never put by this identity for this very call."""
-        question = self._open.get(await _key(view, ticket, name))
-        if question and time.monotonic() < question.expires and question.sent == _sent(view, arguments):
-            return question
-        return None
+    async def call(
+        self, view: View, ticket: str, name: str, arguments: Arguments, *, must_ask: bool = False
+    ) -> ToolResult | ToolCall:
+        """Take a fresh call: its result or, if the toolbox's own approver cannot decide it, what to ask about."""
+        attempt = Attempt(new_call_id(name, arguments), name, arguments, must_ask=must_ask)
+        outcome = await view.take(attempt, TicketGate(view.approver))
+        assert outcome is not None
+        return outcome if isinstance(outcome, ToolResult) else await self._put(view, ticket, name, arguments, outcome)
 
-    async def take(self, view: Toolbox, ticket: str, name: str, arguments: Arguments) -> Question | None:
-        """`find`, and of all who race for one question, only one gets it."""
+    async def ask_if_needed(self, view: View, ticket: str, name: str, arguments: Arguments) -> bool:
+        """For a host that must know beforehand whether `call` would ask. No tool runs, and nothing is logged."""
+        if await self.find(view, ticket, name, arguments) is not None:
+            return True  # It was asked about before, and nobody has decided.
+        outcome = await view.take(Attempt(new_call_id(name, arguments), name, arguments), TicketGate(looks_ahead=True))
+        if isinstance(outcome, Paused):
+            await self._put(view, ticket, name, arguments, outcome)
+        return isinstance(outcome, Paused)
+
+    async def answer(self, view: View, ticket: str, name: str, arguments: Arguments, *, approves: bool) -> ToolResult:
+        """Run the call as it was shown, or refuse it. An answer to no open question is refused: it is no fresh call."""
         key = await _key(view, ticket, name)
-        question = await self.find(view, ticket, name, arguments)
-        return question if question and self._open.pop(key, None) is question else None
+        question = self._matching(key, view, arguments)
+        if question is None or not self._take(key, question):
+            return await _finish(view, _refusal(new_call_id(name, arguments), name, STALE))
+        if not approves:
+            return await _finish(view, _refusal(question.call_id, name, DECLINED, question))
+        return await _finish(view, Attempt(question.call_id, name, question.frozen(view, arguments), question.version))
+
+    async def note_denial(self, view: View, ticket: str, name: str) -> None:
+        """The host has denied the call by itself. Log that, and let no later answer approve it."""
+        key = await _key(view, ticket, name)
+        if (question := self._open.get(key)) is not None and self._take(key, question):
+            await _finish(view, _refusal(question.call_id, name, DECLINED, question))
+
+    async def find(self, view: View, ticket: str, name: str, arguments: Arguments) -> Question | None:
+        """None if it was answered, has expired, or was never put by this identity for this very call."""
+        return self._matching(await _key(view, ticket, name), view, arguments)
+
+    async def is_open(self, view: View, ticket: str, name: str) -> bool:
+        """True if this identity has a question with this ticket, whatever its arguments."""
+        return await _key(view, ticket, name) in self._open
+
+    async def was_put(self, view: View, ticket: str, name: str) -> bool:
+        key = await _key(view, ticket, name)
+        return key in self._open or key in self._answered
+
+    def tickets(self, name: str) -> set[str]:
+        """Those of every identity's open questions about a tool."""
+        return {ticket for _, ticket, tool in tuple(self._open) if tool == name}
+
+    async def _put(self, view: View, ticket: str, name: str, arguments: Arguments, paused: Paused) -> ToolCall:
+        call, sent = paused.call, read_arguments(arguments, view.runtime.limits)
+        filled = {key: value for key, value in paused.frozen.items() if key not in sent or sent[key] != value}
+        shown = json.loads(text) if len(text := json.dumps(call.arguments)) <= _MOST_KEPT_CHARS else {}
+        expires = time.monotonic() + self._seconds
+        question = Question(call.id, call.reason, call.version, _digest(sent), filled, shown, expires)
+        self._remember(self._open, await _key(view, ticket, name), question)
+        return call
+
+    def _matching(self, key: _Key, view: View, arguments: Arguments) -> Question | None:
+        if (question := self._open.get(key)) is None or time.monotonic() >= question.expires:
+            return None
+        try:
+            return question if question.sent == _digest(read_arguments(arguments, view.runtime.limits)) else None
+        except ToolError:  # Nobody is ever asked about such arguments.
+            return None
+
+    def _take(self, key: _Key, question: Question) -> bool:
+        """Of all who race for one question, only one gets True."""
+        self._remember(self._answered, key, None)
+        return self._open.pop(key, None) is question
+
+    def _remember(self, kept: OrderedDict[_Key, Any], key: _Key, value: Question | None) -> None:
+        kept[key] = value
+        if len(kept) > self._most:
+            kept.popitem(last=False)
 
 
-async def _key(view: Toolbox, ticket: str, name: str) -> tuple[str, ...]:
-    return owner_text(await identity_of(view)), ticket, name
+def _refusal(call_id: str, name: str, reason: str, question: Question | None = None) -> Attempt:
+    shown, version = (question.shown, question.version) if question else ({}, None)
+    return Attempt(call_id, name, shown, version, settled=Outcome(error=denial(reason)))
 
 
-def _sent(view: Toolbox, arguments: Arguments) -> str:
-    try:
-        return _digest(read_arguments(arguments, view._runtime.limits))
-    except ToolError:  # Nobody is ever asked about such arguments.
-        return ""
+async def _finish(view: View, attempt: Attempt) -> ToolResult:
+    result = await view.take(attempt, Gate())
+    assert isinstance(result, ToolResult)
+    return result
+
+
+async def _key(view: View, ticket: str, name: str) -> _Key:
+    return (await view.identity()).as_text(), ticket, name
 
 
 def _digest(arguments: Mapping[str, Any]) -> str:

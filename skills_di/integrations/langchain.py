@@ -7,18 +7,19 @@ from typing import Any
 from pydantic import PrivateAttr
 
 from skills_di._extras import needs_extra
-from skills_di.agent.state.queue import run_sync
-from skills_di.integrations.approvals import DECLINED, STALE, Arguments, OpenQuestions, call_or_ask, refusal
-from skills_di.integrations.hosting import ScopesHook, checked_hook, checked_toolbox, view_for
-from skills_di.tools.results import ToolResult
-from skills_di.tools.toolbox import Toolbox
+from skills_di.agent.hosting import run_sync
+from skills_di.integrations.approvals import Arguments, Questions
+from skills_di.tools.hosting import ScopesHook, Toolbox, ToolResult, View, checked_hook, view_for, view_of
 
 with needs_extra("Exporting to LangChain", "langchain"):
     from langchain_core.tools import BaseTool, ToolException
+    from langgraph.errors import GraphInterrupt
     from langgraph.runtime import Runtime, get_runtime
     from langgraph.types import interrupt
 
 __all__ = ["as_tools"]
+
+_Call = Callable[[Arguments, str], Coroutine[Any, Any, str]]
 
 
 def as_tools(
@@ -33,12 +34,12 @@ def as_tools(
             in the interrupt's value approves the call, and anything else denies it. Otherwise such a call is refused.
     """
     checked_hook(scopes, "scopes")
-    questions = OpenQuestions()
+    whole, questions = view_of(toolbox), Questions()
 
     async def call(name: str, arguments: Arguments, call_id: str) -> str:
         runtime = get_runtime() or Runtime()
-        view = await view_for(toolbox, scopes, runtime)
-        if pause:
+        view = await view_for(whole, scopes, runtime)
+        if pause and view.approver is None:
             # Some models give every conversation the same ids.
             ticket = f"{runtime.execution_info and runtime.execution_info.thread_id} {call_id}"
             result = await _call_or_interrupt(view, name, arguments, ticket, questions)
@@ -49,16 +50,19 @@ def as_tools(
         return result.content
 
     exported: list[BaseTool] = []
-    for name, tool in checked_toolbox(toolbox).tools.items():
-        native = _Tool(name=name, description=tool.description, args_schema=tool.parameters, handle_tool_error=True)
-        native._call = partial(call, name)
-        exported.append(native)
+    for name, tool in toolbox.tools.items():
+        described = {"name": name, "description": tool.description, "args_schema": tool.parameters}
+        exported.append(_Tool(partial(call, name), **described, handle_tool_error=True))
     return exported
 
 
 class _Tool(BaseTool):
     # Private, so that nothing of the toolbox is in a repr, a trace or a serialised graph.
-    _call: Callable[[Arguments, str], Coroutine[Any, Any, str]] = PrivateAttr()
+    _call: _Call = PrivateAttr()
+
+    def __init__(self, call: _Call, /, **fields: Any) -> None:
+        super().__init__(**fields)
+        self._call = call
 
     def _to_args_and_kwargs(self, tool_input: Any, tool_call_id: str | None) -> tuple[tuple[Any, ...], dict[str, Any]]:
         # As keywords, arguments named `config`, `run_manager` or `self` would clash with LangChain's own.
@@ -72,18 +76,24 @@ class _Tool(BaseTool):
 
 
 async def _call_or_interrupt(
-    view: Toolbox, name: str, arguments: Arguments, ticket: str, questions: OpenQuestions
+    view: View, name: str, arguments: Arguments, ticket: str, questions: Questions
 ) -> ToolResult:
     """LangGraph resumes by running this again from the top, and `interrupt` then returns in place of raising."""
-    question = asked_before = await questions.find(view, ticket, name, arguments)
+    question = await questions.find(view, ticket, name, arguments)
+    try:
+        # Look for an answer before anything else, so that it is never taken for a fresh call, even in another process.
+        answer = interrupt(None)
+    except (GraphInterrupt, RuntimeError, KeyError):  # There is none; or, with the last two, no graph at all.
+        pass
+    else:
+        # A bare True would not do: calls that share a node get its answers in whatever order they ask.
+        approves = question is not None and answer == question.call_id
+        return await questions.answer(view, ticket, name, arguments, approves=approves)
     if question is None:
-        outcome = await call_or_ask(view, name, arguments)
-        if isinstance(outcome, ToolResult):
+        if isinstance(outcome := await questions.call(view, ticket, name, arguments), ToolResult):
             return outcome
-        question = await questions.put(view, ticket, name, arguments, outcome)
-    shown = question.completed(view, arguments)
+        question = await questions.find(view, ticket, name, arguments)
+        assert question is not None
+    shown = question.frozen(view, arguments)
     answer = interrupt({"id": question.call_id, "tool": name, "arguments": shown, "reason": question.reason})
-    if await questions.take(view, ticket, name, arguments) is not asked_before:
-        return refusal(STALE)
-    # A bare True would not do: calls that share a node get its answers in whatever order they ask.
-    return await question.run_approved(view, name, arguments) if answer == question.call_id else refusal(DECLINED)
+    return await questions.answer(view, ticket, name, arguments, approves=answer == question.call_id)

@@ -3,13 +3,18 @@
 from typing import Any
 
 from skills_di._extras import needs_extra
-from skills_di.integrations.approvals import STALE, OpenQuestions, would_ask
-from skills_di.integrations.hosting import ScopesHook, checked_hook, checked_toolbox, view_for
-from skills_di.tools.calling.current import new_call_id
-from skills_di.tools.calling.policy import Decision
-from skills_di.tools.results import ToolResult
-from skills_di.tools.tool import Tool
-from skills_di.tools.toolbox import Toolbox
+from skills_di.integrations.approvals import Questions
+from skills_di.tools.hosting import (
+    Blueprint,
+    ScopesHook,
+    Toolbox,
+    ToolResult,
+    View,
+    checked_hook,
+    random_call_id,
+    view_for,
+    view_of,
+)
 
 with needs_extra("Exporting to the OpenAI Agents SDK", "openai-agents"):
     import agents
@@ -29,43 +34,50 @@ def as_tools(
         pause: Interrupt the run when a call needs approval and the toolbox has no approver. Otherwise such a call is
             refused.
     """
-    toolbox, scopes = checked_toolbox(toolbox), checked_hook(scopes, "scopes")
-    questions = OpenQuestions() if pause and toolbox._approver is None else None
-    return [_export(toolbox, tool, scopes, questions) for tool in toolbox.tools.values()]
+    view, scopes = view_of(toolbox), checked_hook(scopes, "scopes")
+    questions = Questions() if pause and view.approver is None else None
+    return [_export(view, tool, scopes, questions) for tool in view.catalog.declared().tools.values()]
 
 
 def _export(
-    toolbox: Toolbox, tool: Tool, scopes: ScopesHook[RunContextWrapper[Any]] | None, questions: OpenQuestions | None
+    whole: View, tool: Blueprint, scopes: ScopesHook[RunContextWrapper[Any]] | None, questions: Questions | None
 ) -> FunctionTool:
+    name = tool.name
+
     async def needs_approval(context: RunContextWrapper[Any], arguments: dict[str, Any], call_id: str) -> bool:
         assert questions is not None
-        view = await view_for(toolbox, scopes, context)
-        if request := await would_ask(view, tool.name, arguments):
-            await questions.put(view, call_id, tool.name, arguments, request)
-        return request is not None
+        return await questions.ask_if_needed(await view_for(whole, scopes, context), call_id, name, arguments)
 
     async def invoke(context: ToolContext[Any], arguments: str) -> str:
-        view = await view_for(toolbox, scopes, context)
+        view = await view_for(whole, scopes, context)
         if questions is not None and context.is_tool_approved(context.tool_name, context.tool_call_id):
-            return (await _run_approved(view, tool.name, arguments, context, questions)).content
-        return (await view.call(tool.name, arguments)).content
+            return (await _run_approved(view, name, arguments, context, questions)).content
+        return (await view.call(name, arguments)).content
 
-    may_ask = questions is not None and bool(tool._blueprint.options.approval or toolbox._runtime.policy)
+    async def is_enabled(context: RunContextWrapper[Any], agent: object) -> bool:
+        # The SDK tells a tool nothing of a rejection. But it asks this before each model request.
+        for call_id in questions.tickets(name) if questions else ():
+            if questions is not None and context.is_tool_approved(name, call_id) is False:
+                await questions.note_denial(await view_for(whole, scopes, context), call_id, name)
+        return True
+
+    may_ask = questions is not None and bool(tool.options.approval or whole.runtime.policy)
     return FunctionTool(
-        name=tool.name,
-        description=tool.description,
-        params_json_schema=tool.parameters,
+        name=name,
+        description=tool.definition.description,
+        params_json_schema=tool.copy_of_schema(),
         on_invoke_tool=invoke,
         strict_json_schema=False,  # Strict mode would make every optional argument required.
         needs_approval=needs_approval if may_ask else False,
+        is_enabled=is_enabled if may_ask else True,
     )
 
 
 async def _run_approved(
-    view: Toolbox, name: str, arguments: str, context: ToolContext[Any], questions: OpenQuestions
+    view: View, name: str, arguments: str, context: ToolContext[Any], questions: Questions
 ) -> ToolResult:
-    if question := await questions.take(view, context.tool_call_id, name, arguments):
-        return await question.run_approved(view, name, arguments)
     # After `always_approve=True` the SDK asks no more questions, and it alone covers a call id that was never seen.
-    always = context.is_tool_approved(context.tool_name, new_call_id())
-    return await view.call(name, arguments, approver=lambda _: Decision.allow() if always else Decision.deny(STALE))
+    is_always_approved = context.is_tool_approved(context.tool_name, random_call_id())
+    if is_always_approved and not await questions.was_put(view, context.tool_call_id, name):
+        return await view.call(name, arguments, approver=lambda _: True)
+    return await questions.answer(view, context.tool_call_id, name, arguments, approves=True)

@@ -5,15 +5,13 @@ from typing import Any, TypeVar
 from pydantic_core import SchemaValidator, core_schema
 
 from skills_di._extras import needs_extra
-from skills_di.integrations.approvals import OpenQuestions, call_or_ask
-from skills_di.integrations.hosting import ScopesHook, checked_hook, checked_toolbox, view_for
-from skills_di.tools.results import ToolResult
-from skills_di.tools.tool import Tool
-from skills_di.tools.toolbox import Toolbox
+from skills_di.integrations.approvals import Questions
+from skills_di.tools.hosting import Blueprint, ScopesHook, Toolbox, ToolResult, View, checked_hook, view_for, view_of
 
 with needs_extra("Exporting to pydantic-ai", "pydantic-ai"):
     from pydantic_ai import RunContext
     from pydantic_ai.exceptions import ApprovalRequired, ToolFailed
+    from pydantic_ai.messages import ToolReturnPart
     from pydantic_ai.tools import ToolAnnotations, ToolDefinition
     from pydantic_ai.toolsets import AbstractToolset, ToolsetTool
 
@@ -33,37 +31,37 @@ def as_toolset(
         pause: End the run with `DeferredToolRequests` when a call needs approval and the toolbox has no approver.
             Otherwise such a call is refused.
     """
-    return _Toolset(checked_toolbox(toolbox), checked_hook(scopes, "scopes"), pause)
+    return _Toolset(view_of(toolbox), checked_hook(scopes, "scopes"), pause)
 
 
 class _Toolset(AbstractToolset[Deps]):
-    def __init__(self, toolbox: Toolbox, scopes: ScopesHook[RunContext[Deps]] | None, pause: bool) -> None:
-        self._toolbox = toolbox
+    def __init__(self, view: View, scopes: ScopesHook[RunContext[Deps]] | None, pause: bool) -> None:
+        self._view = view
         self._scopes = scopes
         self._pause = pause
-        self._questions = OpenQuestions()
+        self._questions = Questions()
 
     @property
     def id(self) -> None:
         return None
 
     async def get_instructions(self, ctx: RunContext[Deps]) -> str | None:
-        return self._toolbox.instructions or None
+        return self._view.catalog.declared().instructions or None
 
     async def get_tools(self, ctx: RunContext[Deps]) -> dict[str, ToolsetTool[Deps]]:
-        runtime = self._toolbox._runtime
-        await runtime.catalog.set_up(runtime.owner)  # Some skills have no tools until then.
+        await self._view.catalog.set_up()  # Some skills have no tools until then.
+        await self._note_denials(ctx)
         return {
             name: ToolsetTool(
                 toolset=self, tool_def=_describe(tool), max_retries=ctx.max_retries, args_validator=_LEFT_TO_THE_TOOLBOX
             )
-            for name, tool in self._toolbox.tools.items()
+            for name, tool in self._view.catalog.declared().tools.items()
         }
 
     async def call_tool(
         self, name: str, tool_args: dict[str, Any], ctx: RunContext[Deps], tool: ToolsetTool[Deps]
     ) -> str:
-        view = await view_for(self._toolbox, self._scopes, ctx)
+        view = await view_for(self._view, self._scopes, ctx)
         result = await (self._call_or_defer(view, name, tool_args, ctx) if self._pause else view.call(name, tool_args))
         if result.is_error:
             # Not ModelRetry, which would urge the model to repeat a denied write, and end the run at the second error.
@@ -71,25 +69,39 @@ class _Toolset(AbstractToolset[Deps]):
         return result.content
 
     async def _call_or_defer(
-        self, view: Toolbox, name: str, arguments: dict[str, Any], ctx: RunContext[Deps]
+        self, view: View, name: str, arguments: dict[str, Any], ctx: RunContext[Deps]
     ) -> ToolResult:
-        ticket = f"{ctx.conversation_id} {ctx.tool_call_id}"  # Some models give every conversation the same ids.
-        if ctx.tool_call_approved and (question := await self._questions.take(view, ticket, name, arguments)):
-            return await question.run_approved(view, name, arguments)
-        outcome = await call_or_ask(view, name, arguments)
+        questions, ticket = self._questions, _ticket(ctx, ctx.tool_call_id)
+        if ctx.tool_call_approved:
+            # An approver may edit the arguments. Loaders would then give other values, so the question is put again.
+            is_edited = await questions.is_open(view, ticket, name) and not await questions.find(
+                view, ticket, name, arguments
+            )
+            if not is_edited:
+                return await questions.answer(view, ticket, name, arguments, approves=True)
+        outcome = await questions.call(view, ticket, name, arguments, must_ask=ctx.tool_call_approved)
         if isinstance(outcome, ToolResult):
             return outcome
-        await self._questions.put(view, ticket, name, arguments, outcome)
-        raise ApprovalRequired({"arguments": outcome.call.arguments, "reason": outcome.call.reason})
+        raise ApprovalRequired({"arguments": outcome.arguments, "reason": outcome.reason})
+
+    async def _note_denials(self, ctx: RunContext[Deps]) -> None:
+        """pydantic-ai tells a toolset nothing of a denial. But it is in the history by the next model request."""
+        for part in ctx.messages[-1].parts if self._questions and ctx.messages else ():
+            if isinstance(part, ToolReturnPart) and part.outcome == "denied":
+                view = await view_for(self._view, self._scopes, ctx)
+                await self._questions.note_denial(view, _ticket(ctx, part.tool_call_id), part.tool_name)
 
 
-def _describe(tool: Tool) -> ToolDefinition:
-    options = tool._blueprint.options
+def _ticket(ctx: RunContext[Any], call_id: str | None) -> str:
+    return f"{ctx.conversation_id} {call_id}"  # Some models give every conversation the same ids.
+
+
+def _describe(tool: Blueprint) -> ToolDefinition:
     return ToolDefinition(
         name=tool.name,
-        description=tool.description,
-        parameters_json_schema=tool.parameters,
+        description=tool.definition.description,
+        parameters_json_schema=tool.copy_of_schema(),
         strict=False,
-        sequential=options.exclusive,
-        annotations=ToolAnnotations(read_only=not tool.writes, idempotent=options.repeatable),
+        sequential=tool.options.exclusive,
+        annotations=ToolAnnotations(read_only=not tool.writes, idempotent=tool.options.repeatable),
     )

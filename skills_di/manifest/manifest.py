@@ -12,10 +12,11 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError, with_config
 from skills_di.data_files import FilePath, read_json
 from skills_di.errors import DeclarationError, UsageError
 from skills_di.injection.callables.hints import function_behind
+from skills_di.json_values import spelling
 from skills_di.manifest.schema_changes import breaks
-from skills_di.tools.schemas.canonical import canonical, digest, spelling
+from skills_di.tools.schemas.canonical import canonical, digest
 from skills_di.tools.schemas.typed import describe_problems
-from skills_di.tools.tool import Tool
+from skills_di.tools.tool import Tool, blueprint_of
 from skills_di.tools.toolbox import Toolbox
 
 _FORMAT = 1
@@ -101,16 +102,17 @@ class Manifest:
 
     def compare(self, new: "Manifest") -> list[Change]:
         """What changed from this manifest to a newer one: unsafe changes first, then breaking, then compatible."""
+        before, after = self._entries, new._entries  # noqa: SLF001
         changes = [
             Change(name, severity, message)
-            for name in sorted({*self._entries, *new._entries})
-            for severity, message in _changes(self._entries.get(name), new._entries.get(name))
+            for name in sorted({*before, *after})
+            for severity, message in _changes(before.get(name), after.get(name))
         ]
         return sorted(changes, key=lambda change: _SEVERITIES.index(change.severity))
 
 
 def _entry(tool: Tool) -> _Entry:
-    blueprint = tool._blueprint
+    blueprint = blueprint_of(tool)
     visible = {*blueprint.keywords, *blueprint.fillable}
     approval = blueprint.options.approval
     return _Entry(
@@ -126,7 +128,7 @@ def _entry(tool: Tool) -> _Entry:
 
 
 def _hidden(tool: Tool, visible: set[str]) -> set[str]:
-    blueprint = tool._blueprint
+    blueprint = blueprint_of(tool)
     if blueprint.injector is None:
         return set()
     parameters = blueprint.injector.signature.parameters

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import unquote
 
-from skills_di.tools.schemas.canonical import spelling
+from skills_di.json_values import spelling
 
 Schema = dict[str, Any]
 _NOTES = {"title", "description", "examples", "deprecated", "$comment", "$defs", "definitions"}

@@ -7,8 +7,8 @@ from jinja2 import StrictUndefined, Undefined
 from jinja2.sandbox import ImmutableSandboxedEnvironment, safe_range
 from jinja2.utils import Namespace
 
+from skills_di.json_values import to_json_text
 from skills_di.prompts.nearest import no_such
-from skills_di.tools.results import to_json_text
 
 BUILT_IN: dict[str, Callable[..., Any]] = {"range": safe_range, "dict": dict, "namespace": Namespace}
 

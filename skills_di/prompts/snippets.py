@@ -10,10 +10,10 @@ from typing_extensions import Doc
 from skills_di.data_files import FilePath, read_json, read_toml
 from skills_di.errors import DeclarationError, ToolError
 from skills_di.injection.markers import IgnoreDepends
+from skills_di.json_values import spelling
 from skills_di.prompts.nearest import no_such
-from skills_di.tools.kinds.function import read_function
+from skills_di.tools.kinds.function import function_blueprint
 from skills_di.tools.options import Access, Options, legal_name
-from skills_di.tools.schemas.canonical import spelling
 from skills_di.tools.tool import Tool
 
 _Loader = Callable[..., Any]
@@ -52,7 +52,7 @@ class Snippets(Tool):
 
         load.__qualname__ = look_up.__qualname__ = name  # For errors and logs.
         self._loader = load
-        blueprint, _ = read_function(look_up, Options(access=Access.VIEW, name=name, description=description))
+        blueprint = function_blueprint(look_up, Options(access=Access.VIEW, name=name, description=description))
         super().__init__(replace(blueprint, source=spelling(own)))
 
     @classmethod

@@ -15,8 +15,8 @@ from pydantic_core import to_json
 from skills_di.errors import UsageError
 from skills_di.messages import ModelCall, ModelReply, ModelRequest
 
-Outcome: TypeAlias = str | ModelCall | Sequence[ModelCall] | ModelReply | Exception
-Step: TypeAlias = Outcome | Callable[[ModelRequest], Outcome | Awaitable[Outcome]]
+Scripted: TypeAlias = str | ModelCall | Sequence[ModelCall] | ModelReply | Exception
+ScriptStep: TypeAlias = Scripted | Callable[[ModelRequest], Scripted | Awaitable[Scripted]]
 
 _WORDS = re.compile(r"\S+\s*|\s+")
 
@@ -37,7 +37,7 @@ class ScriptedModel:
 
     name = "scripted"
 
-    def __init__(self, *steps: Step) -> None:
+    def __init__(self, *steps: ScriptStep) -> None:
         self.requests: list[ModelRequest] = []
         self._steps = deque(steps)
         self._length = len(steps)

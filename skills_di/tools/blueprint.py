@@ -1,8 +1,9 @@
-"""Everything about a tool that does not depend on the agent, the instance or the call."""
+"""`Blueprint`: everything about a tool that does not depend on the agent or the call. A `Tool` is its public face."""
 
+import copy
 import inspect
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -10,9 +11,10 @@ from skills_di.errors import DeclarationError
 from skills_di.injection.callables.signatures import EMPTY
 from skills_di.injection.plans.graph import Kept, Node
 from skills_di.injection.plans.injector import Injector, Purpose, all_nodes
-from skills_di.injection.state import NO_SCOPE, Scope, Variable
+from skills_di.injection.state import NO_SCOPE, Scope, Variable, remember
 from skills_di.messages import ToolDefinition
-from skills_di.tools.options import Options
+from skills_di.records import ToolVersion
+from skills_di.tools.options import Access, Options, wire_name
 from skills_di.tools.schemas.arguments import Parameters
 from skills_di.tools.schemas.canonical import digest
 
@@ -45,6 +47,8 @@ class Blueprint:
     """None if the application supplies the result."""
     positional: int = 0
     """How many arguments go by position: a method's instance, or a handler's dict."""
+    bound: tuple[Any, ...] = ()
+    """The instance, for a method."""
     keywords: tuple[str, ...] = ()
     """The visible parameters that have no loader."""
     fillable: frozenset[str] = frozenset()
@@ -57,25 +61,61 @@ class Blueprint:
     declared_in: str = ""
     calls: tuple["Blueprint", ...] = ()
     """Tools that this one may call under its own scope, to be checked along with it."""
+    agent: Any = None
+    """The `AgentRuntime` of the agent that it calls, if it is an agent as a tool."""
+
+    @property
+    def name(self) -> str:
+        """The name on the wire."""
+        return self.definition.name
+
+    @property
+    def writes(self) -> bool:
+        return self.options.access is not Access.VIEW
+
+    @property
+    def runs_read_only(self) -> bool:
+        return self.options.access in (Access.VIEW, Access.DELEGATE)
 
     @cached_property
-    def content(self) -> dict[str, Any]:
-        """What the version is the hash of."""
+    def version_record(self) -> ToolVersion:
+        """The version, with what it is the hash of."""
         definition = self.definition
         content = {"name": definition.name, "description": definition.description, "parameters": definition.parameters}
-        return content | {"source": self.source} if self.source else content
+        content |= {"source": self.source} if self.source else {}
+        return ToolVersion(tool=self.name, version=digest(content), definition=content)
 
-    @cached_property
+    @property
     def version(self) -> str:
-        return digest(self.content)
+        return self.version_record.version
 
     @cached_property
     def implicits(self) -> frozenset[Variable]:
         return frozenset(implicit for use in self.uses() for implicit in use.implicits())
 
     @cached_property
-    def _shadowed(self) -> frozenset[str]:
+    def _own_parameters(self) -> frozenset[str]:
         return frozenset(p.name for p in self.injector.signature.parameters) if self.injector else frozenset()
+
+    def copy_of_schema(self) -> dict[str, Any]:
+        return copy.deepcopy(dict(self.definition.parameters))
+
+    def bound_to(self, *instance: Any) -> "Blueprint":
+        """For a method of one instance. A plain copy, unlike `replace`, keeps what is cached for all instances."""
+        _ = self.version_record, self._renamed
+        bound = copy.copy(self)
+        vars(bound)["bound"] = instance
+        return bound
+
+    def renamed(self, name: str) -> "Blueprint":
+        if (unbound := self._renamed.get(name)) is None:
+            unbound = replace(self, definition=replace(self.definition, name=wire_name(name)), bound=()).checked()
+            remember(self._renamed, name, unbound)
+        return unbound.bound_to(*self.bound)
+
+    @cached_property
+    def _renamed(self) -> dict[str, "Blueprint"]:
+        return {}
 
     def checked(self) -> "Blueprint":
         """Itself, once every graph has resolved. Raises `DeclarationError` otherwise."""
@@ -85,13 +125,13 @@ class Blueprint:
         return self
 
     def _check_predicate(self, predicate: Injector) -> None:
-        """A predicate that does not get the argument it means to test would let every call through."""
+        """If a predicate did not get the argument that it means to test, it would let every call through."""
         visible = (*self.keywords, *self.fillable)
         for parameter in (p for p in predicate.signature.parameters if p.marker is None):
             if parameter.default is EMPTY and parameter.name not in visible:
                 raise DeclarationError(
                     f"{predicate.subject} needs `{parameter.name}`, "
-                    f"which is not a visible argument of tool `{self.definition.name}`."
+                    f"which is not a visible argument of tool `{self.name}`."
                 )
             if parameter.default is not EMPTY and parameter.name in visible:
                 raise DeclarationError(
@@ -105,7 +145,7 @@ class Blueprint:
     def uses(self) -> Iterator[Use]:
         """Its body, then its approval predicate, then those of the tools that it calls."""
         if self.injector is not None:
-            keywords = tuple(self.call_form((), dict.fromkeys(self.keywords))[1])
+            keywords = tuple(self.call_form(dict.fromkeys(self.keywords))[1])
             yield Use(self.injector, Purpose.TOOL, self.positional, keywords)
         if self.options.predicate is not None:
             names = self.predicate_arguments(dict.fromkeys((*self.keywords, *self.fillable)))
@@ -113,12 +153,12 @@ class Blueprint:
         for blueprint in self.calls:
             yield from blueprint.uses()
 
-    def call_form(self, bound: tuple[Any, ...], values: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    def call_form(self, values: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
         """The `args` and `kwargs` for its plan."""
         if not self.takes_dict:
-            return bound, values
+            return self.bound, values
         # A property named like one of the handler's injected parameters must not take that parameter's place.
-        return (values,), self._named(values, (name for name in self.keywords if name not in self._shadowed))
+        return (values,), self._named(values, (name for name in self.keywords if name not in self._own_parameters))
 
     def predicate_arguments(self, values: Mapping[str, Any]) -> dict[str, Any]:
         """The visible arguments that the predicate and its loaders may take by name."""

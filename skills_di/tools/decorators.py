@@ -1,7 +1,7 @@
 """`@tool_method` and `@view_action`."""
 
 from collections.abc import Callable
-from typing import Any, TypedDict, TypeVar, Unpack, overload
+from typing import Any, TypeVar, Unpack, overload
 
 from skills_di.errors import DeclarationError
 from skills_di.injection.inject import REWRAP, injecting, marked
@@ -9,25 +9,16 @@ from skills_di.injection.plans.injector import Injector
 from skills_di.injection.state import Defaults
 from skills_di.tools.direct_calls import logged
 from skills_di.tools.kinds.function import DECLARED, innermost
-from skills_di.tools.options import Access, Approval, Options, legal_name
+from skills_di.tools.options import Access, OptionKeywords, Options, legal_name
 
 F = TypeVar("F")
 
 
-class _Keywords(TypedDict, total=False):
-    name: str
-    description: str
-    timeout: float | None
-    approval: Approval
-    parallel: bool
-    idempotent: bool
-
-
 @overload
-def tool_method(function: F, /, **options: Unpack[_Keywords]) -> F: ...
+def tool_method(function: F, /, **options: Unpack[OptionKeywords]) -> F: ...
 @overload
-def tool_method(**options: Unpack[_Keywords]) -> Callable[[F], F]: ...
-def tool_method(function: Any = None, /, **options: Unpack[_Keywords]) -> Any:
+def tool_method(**options: Unpack[OptionKeywords]) -> Callable[[F], F]: ...
+def tool_method(function: Any = None, /, **options: Unpack[OptionKeywords]) -> Any:
     """Expose a function or method that may write. It stays directly callable, with injection.
 
     Args:
@@ -42,10 +33,10 @@ def tool_method(function: Any = None, /, **options: Unpack[_Keywords]) -> Any:
 
 
 @overload
-def view_action(function: F, /, **options: Unpack[_Keywords]) -> F: ...
+def view_action(function: F, /, **options: Unpack[OptionKeywords]) -> F: ...
 @overload
-def view_action(**options: Unpack[_Keywords]) -> Callable[[F], F]: ...
-def view_action(function: Any = None, /, **options: Unpack[_Keywords]) -> Any:
+def view_action(**options: Unpack[OptionKeywords]) -> Callable[[F], F]: ...
+def view_action(function: Any = None, /, **options: Unpack[OptionKeywords]) -> Any:
     """Expose a function or method that only reads. It takes the options of `tool_method`.
 
     View actions run concurrently, are offered in read-only mode, and may be called by templates.

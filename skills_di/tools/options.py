@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, TypedDict
 
 from skills_di.errors import DeclarationError
 from skills_di.injection.callables.signatures import name_of
@@ -24,6 +24,17 @@ class Access(enum.Enum):
     """Runs alongside other calls, and counts as a write everywhere else."""
     DELEGATE = enum.auto()
     """As UNDECLARED, but it only calls other tools. They obey read-only mode themselves, so it is offered there."""
+
+
+class OptionKeywords(TypedDict, total=False):
+    """The options as keyword arguments."""
+
+    name: str
+    description: str
+    timeout: float | None
+    approval: Approval
+    parallel: bool
+    idempotent: bool
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,15 +1,28 @@
-"""What a call gives back, and its text for the model."""
+"""What a call comes to, and its text for the model."""
 
-import base64
-import json
-import math
-from collections.abc import Collection, Iterator, Mapping
+import re
+from collections.abc import Iterator
+from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
-from pydantic_core import PydanticSerializationError, to_json, to_jsonable_python
+from skills_di.injection.implicit import Implicit
+from skills_di.injection.secrets import Secrets
+from skills_di.injection.state import Override
+from skills_di.injection.values import causes_of
+from skills_di.json_values import bytes_as_text, to_json_text, to_json_value
+from skills_di.messages import ToolCall, Usage
 
-from skills_di.injection.secrets import hide, hide_within
+Rows = list[dict[str, Any]]
+FAILED = "Error: the tool failed."
+UNKNOWN = "It may or may not have taken effect: outcome unknown. Check before trying it again."
+
+# HTTP clients and database drivers share no base class for these, and none of them may be imported here.
+_NO_REPLY = re.compile(
+    r"Timeout|TimedOut|Deadline|Connection|Disconnect|BrokenPipe|BrokenResource|EOF|IncompleteRead"
+    r"|(Read|Write|Protocol|Payload|ChunkedEncoding|ClientOS)Error"
+)
+_NEVER_SENT = re.compile(r"Refused|Connect(or)?(Error|Timeout)|PoolTimeout")
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,62 +35,70 @@ class ToolResult:
     exception: BaseException | None = field(default=None, repr=False)
 
 
-def to_json_text(value: Any) -> str:
-    """Valid JSON. Raises `ValueError` for a value with no JSON form: its repr could show anything, so none is used."""
-    try:
-        return to_json(value, inf_nan_mode="strings").decode()
-    except PydanticSerializationError:
-        try:
-            return json.dumps(_plain(value), ensure_ascii=False, separators=(",", ":"))
-        except RecursionError:
-            raise ValueError("the value contains itself") from None
+@dataclass(slots=True)
+class Effects:
+    """What a call does to its conversation. It takes effect together with the call's result, or not at all."""
+
+    tables: list[tuple[str, Rows]] = field(default_factory=list)
+    """Each batch of published rows, with its table's name."""
+    implicits: dict[Implicit[Any], Override] = field(default_factory=dict)
+    variables: dict[ContextVar[Any], Any] = field(default_factory=dict)
+    usage: list[Usage] = field(default_factory=list)
+    """Of the agents that it called."""
+
+    def __bool__(self) -> bool:
+        return bool(self.tables or self.implicits or self.variables or self.usage)
+
+    def add(self, later: "Effects") -> None:
+        self.tables += later.tables
+        self.implicits |= later.implicits
+        self.variables |= later.variables
+        self.usage += later.usage
 
 
-def to_json_value(value: Any) -> Any:
-    """A copy that holds only what JSON can."""
-    return value if value is None or type(value) in (str, int, bool) else json.loads(to_json_text(value))
+class Finished(NamedTuple):
+    """A call that has its result, whether it ran or not."""
+
+    result: ToolResult
+    effects: Effects
 
 
-def _plain(value: Any) -> Any:
-    """The slow way, for what pydantic refuses: lone surrogates, bytes that are no text, and rows of other libraries."""
-    if isinstance(value, str):
-        return value
-    if isinstance(value, float):
-        return value if math.isfinite(value) else json.dumps(value)
-    if isinstance(value, bytes):
-        return _bytes_as_text(value)
-    if isinstance(value, Mapping) or (hasattr(value, "keys") and hasattr(value, "__getitem__")):
-        return {str(_plain(key)): _plain(value[key]) for key in value.keys()}  # noqa: SIM118
-    if isinstance(value, list | tuple | set | frozenset):
-        return [_plain(item) for item in value]
-    if isinstance(value, Iterator):
-        raise ValueError("an iterator cannot be read twice")
-    if hasattr(value, "model_dump"):
-        return _plain(value.model_dump(by_alias=True))
-    if hasattr(value, "__dataclass_fields__"):
-        return {name: _plain(getattr(value, name)) for name in value.__dataclass_fields__}
-    return to_jsonable_python(value)
+class Paused(NamedTuple):
+    """A call that cannot go on until someone approves it or supplies its result."""
+
+    call: ToolCall
+    frozen: dict[str, Any]
+    """The arguments to run it with, once it is approved."""
 
 
-def _bytes_as_text(data: bytes) -> str:
-    try:
-        return data.decode()
-    except UnicodeDecodeError:
-        return "base64:" + base64.b64encode(data).decode()
-
-
-def render(value: Any, secrets: Collection[str], limit: int) -> str:
+def render(value: Any, secrets: Secrets, limit: int) -> str:
     """Text as it is and anything else as JSON, with secrets hidden before it is cut to the limit."""
     if isinstance(value, bytes):
-        value = _bytes_as_text(value)
+        value = bytes_as_text(value)
     elif isinstance(value, Iterator):
         raise ValueError("an iterator would be read after the tool's loaders have closed: return a list")
     if isinstance(value, str):
-        text = hide(str.__str__(value), secrets)
-    elif secrets:
-        text = to_json_text(hide_within(to_json_value(value), secrets))
+        text = secrets.hide(str.__str__(value))
     else:
-        text = to_json_text(value)
+        text = to_json_text(secrets.hide_within(to_json_value(value)) if secrets else value)
     if len(text) > limit:
         text = f"{text[:limit]}\n[cut: the first {limit:,} of {len(text):,} characters are shown]"
+    # The round trip replaces any half of a surrogate pair, which no encoder would accept.
     return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def interrupted(*, writes: bool) -> str:
+    return f"the call was interrupted. {UNKNOWN if writes else ''}".rstrip()
+
+
+def got_no_reply(error: BaseException) -> bool:
+    """True if the error, or one that led to it, says that a request may have gone out and got no answer."""
+    for failure in (error, *causes_of(error)):
+        names = " ".join(cls.__name__ for cls in type(failure).__mro__)
+        if _NO_REPLY.search(names) and not _NEVER_SENT.search(names):
+            return True
+        # A database driver reports a lost connection as an OperationalError, with no SQLSTATE or one of these.
+        state = getattr(failure, "sqlstate", getattr(failure, "pgcode", ""))
+        if "OperationalError" in names and (state is None or str(state).startswith(("08", "57P"))):
+            return True
+    return False

@@ -1,36 +1,32 @@
 """`Tool`: one thing that a model can call."""
 
-import copy
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import replace
 from typing import Any, Unpack
 
 from skills_di.data_files import FilePath
 from skills_di.errors import DeclarationError
-from skills_di.injection.state import remember
 from skills_di.tools.blueprint import Blueprint
-from skills_di.tools.kinds.function import read_function
+from skills_di.tools.kinds.code import code_blueprint
+from skills_di.tools.kinds.function import function_blueprint
 from skills_di.tools.kinds.schema import Handler, Keywords, file_blueprints, schema_blueprint
-from skills_di.tools.options import Access, wire_name
 
 
 class Tool:
     """A definition for the model, and what runs when the model calls it. Make one with a `from_` method."""
 
-    __slots__ = ("_blueprint", "_bound")
+    __slots__ = ("_blueprint",)
 
-    def __init__(self, blueprint: Blueprint, bound: tuple[Any, ...] = (), /) -> None:
+    def __init__(self, blueprint: Blueprint, /) -> None:
         if not isinstance(blueprint, Blueprint):
             raise DeclarationError("make a Tool with Tool.from_function, Tool.from_schema or Tool.from_code.")
         self._blueprint = blueprint
-        self._bound = bound
 
     @classmethod
     def from_function(cls, function: Callable[..., Any]) -> "Tool":
         """The tool that a toolbox would make of a function, bound method, `partial` or callable object."""
         if not callable(function):
             raise DeclarationError(f"a tool is a Tool or a callable, not a {type(function).__name__}.")
-        return Tool(*read_function(function))
+        return Tool(function_blueprint(function))
 
     @classmethod
     def from_schema(
@@ -77,14 +73,12 @@ class Tool:
             options: As for `from_schema`. `timeout` is 5 seconds unless set, sleep and tool calls included. The tool
                 is a view action unless one of `tools` may write.
         """
-        from skills_di.tools.kinds.code import code_blueprint  # It calls tools, so it is built on this module.
-
-        return Tool(code_blueprint(source, inject or {}, tools, memory, options))
+        return Tool(code_blueprint(source, inject or {}, blueprints_of(tools), memory, options))
 
     @property
     def name(self) -> str:
         """The name on the wire."""
-        return self._blueprint.definition.name
+        return self._blueprint.name
 
     @property
     def description(self) -> str:
@@ -93,12 +87,12 @@ class Tool:
     @property
     def parameters(self) -> dict[str, Any]:
         """A copy of the JSON Schema that the model sees."""
-        return copy.deepcopy(dict(self._blueprint.definition.parameters))
+        return self._blueprint.copy_of_schema()
 
     @property
     def writes(self) -> bool:
         """False only for a view action."""
-        return self._blueprint.options.access is not Access.VIEW
+        return self._blueprint.writes
 
     @property
     def version(self) -> str:
@@ -113,10 +107,11 @@ def as_tool(item: Tool | Callable[..., Any]) -> Tool:
     return item if isinstance(item, Tool) else Tool.from_function(item)
 
 
-def renamed(tool: Tool, name: str) -> Tool:
-    original = tool._blueprint
-    known: dict[str, Blueprint] = original.__dict__.setdefault("renamed", {})
-    if (blueprint := known.get(name)) is None:
-        blueprint = replace(original, definition=replace(original.definition, name=wire_name(name)))
-        remember(known, name, blueprint)
-    return Tool(blueprint, tool._bound)
+def blueprint_of(tool: Tool) -> Blueprint:
+    return tool._blueprint  # noqa: SLF001
+
+
+def blueprints_of(items: Iterable[Tool | Callable[..., Any]]) -> list[Blueprint]:
+    if not isinstance(items, Iterable):
+        raise DeclarationError("tools= takes a list, as in tools=[...].")
+    return [blueprint_of(as_tool(item)) for item in items]

@@ -3,8 +3,7 @@
 import os
 import re
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, Self
-from weakref import WeakKeyDictionary
+from typing import Any, Self
 
 from skills_di import IgnoreDepends, inject
 from skills_di.errors import DeclarationError, UsageError
@@ -13,9 +12,6 @@ from skillsets._knowledge import embedding
 from skillsets._knowledge.embedding import Embedder
 from skillsets._knowledge.passages import passages
 from skillsets._knowledge.tenants import Tenant, readable_keys, tenant_key
-
-if TYPE_CHECKING:
-    from skillsets._knowledge.collection import Collection
 
 _DOCUMENT_CHARS = 5_000_000
 _NAME_CHARS = 500
@@ -44,7 +40,7 @@ class KnowledgeBase:
             raise DeclarationError("KnowledgeBase: a collection's name is 1 to 255 of A-Z, a-z, 0-9, _ and -.")
         with needs_extra("Knowledge", "knowledge"):
             from skillsets._knowledge.collection import Collection  # Qdrant's client takes seconds to import.
-        _collections[self] = Collection(location, collection, api_key)
+        self._collection = Collection(location, collection, api_key)
 
     @inject
     def add(
@@ -63,14 +59,14 @@ class KnowledgeBase:
         pieces = {_checked_name(name): _passages_of(name, text) for name, text in documents.items()}
         vectors = {name: _vectors(embedder, texts) for name, texts in pieces.items()}
         for name, texts in pieces.items():
-            _collections[self].replace(owner, name, texts, _vector_name(embedder), vectors[name])
+            self._collection.replace(owner, name, texts, _vector_name(embedder), vectors[name])
 
     def remove(self, name: str, *, tenant: Tenant) -> bool:
         """Remove the document that was added with this name and tenant. False if there is none."""
-        return _collections[self].remove(tenant_key(tenant), _checked_name(name))
+        return self._collection.remove(tenant_key(tenant), _checked_name(name))
 
     def close(self) -> None:
-        _collections[self].close()
+        self._collection.close()
 
     def __enter__(self) -> Self:
         return self
@@ -79,16 +75,13 @@ class KnowledgeBase:
         self.close()
 
 
-# Beside the class, so that the skill can search a base that has no public method for it.
-_collections: WeakKeyDictionary[KnowledgeBase, "Collection"] = WeakKeyDictionary()
-
-
 def nearest_passages(
     base: KnowledgeBase, query: str, limit: int, identity: Mapping[str, Any], embedder: Embedder
 ) -> list[dict[str, Any]]:
     """Search the documents that the identity may read."""
     (vector,) = _vectors(embedder, [query])
-    return _collections[base].nearest(readable_keys(identity), _vector_name(embedder), vector, limit)
+    collection = base._collection  # noqa: SLF001
+    return collection.nearest(readable_keys(identity), _vector_name(embedder), vector, limit)
 
 
 def _checked_name(name: str) -> str:

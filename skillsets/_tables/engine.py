@@ -2,7 +2,6 @@
 
 import os
 from typing import Self
-from weakref import WeakKeyDictionary
 
 from skills_di.errors import DeclarationError
 from skillsets._tables.backend import Backend
@@ -39,11 +38,11 @@ class TablesEngine:
             raise DeclarationError("TablesEngine: memory_mb, disk_mb and threads must be whole numbers above zero.")
         if not (folder is None or (isinstance(folder, str | os.PathLike) and os.path.isdir(folder))):
             raise DeclarationError(f"TablesEngine: there is no folder {folder}. Make it first.")
-        _backends[self] = Backend(timeout=timeout, memory_mb=memory_mb, disk_mb=disk_mb, threads=threads, folder=folder)
+        self._backend = Backend(timeout=timeout, memory_mb=memory_mb, disk_mb=disk_mb, threads=threads, folder=folder)
 
     def close(self) -> None:
         """Delete the working folder. Close the sessions that use this engine first."""
-        _backends[self].close()
+        self._backend.close()
 
     def __enter__(self) -> Self:
         return self
@@ -52,9 +51,5 @@ class TablesEngine:
         self.close()
 
 
-# Beside the class and not on it, where it would be public.
-_backends = WeakKeyDictionary[TablesEngine, Backend]()
-
-
 def backend_of(engine: TablesEngine) -> Backend:
-    return _backends[engine]
+    return engine._backend  # noqa: SLF001

@@ -22,11 +22,13 @@ from skills_di import (
     tool_method,
     view_action,
 )
-from skills_di.agent.turns.history import window
+from skills_di.agent.hosting import runtime_of
+from skills_di.agent.state.history import window
 from skills_di.errors import CastError, DeclarationError, ScopeMismatch, TemplateError, UnboundError, UsageError
 from skills_di.prompts import Template
 from skills_di.stores import MemoryStore
 from skills_di.testing import ScriptedModel, assert_hidden, call
+from skills_di.tools.hosting import Identity
 from tests.agent.scripts import Follower, ask, assert_valid, step, tenant
 
 
@@ -107,7 +109,7 @@ async def test_a_session_with_no_id_is_freed_when_dropped():
     agent = SkillsAgent(model=Follower(), tools=[whose])
     session = agent.session(scopes=[tenant.bind(1)])
     await ask(session, step("whose"))
-    state = weakref.ref(session._live)
+    state = weakref.ref(session._conversation)
     del session
     assert state() is None and agent.store.sessions() == []
 
@@ -319,13 +321,13 @@ async def test_a_session_value_follows_its_bindings_and_only_so_many_sessions_ar
     assert built == ["admin", "guest"]
     for name in "bcd":
         await ask(agent.session(name, scopes=[token.bind(name)]), step("use"))
-    assert [live.conversation.id for live in agent._engine.held] == ["c", "d"]
+    assert [held.id for held in runtime_of(agent).held] == ["c", "d"]
 
 
 async def test_using_decimal_holds_no_session_in_memory():
     agent = SkillsAgent(model=Follower(), tools=[view_action(name="f")(lambda: Decimal(1) / 4)])
     turn = asyncio.create_task(ask(agent.session("a"), step("f")), context=Context())
-    assert await turn == ['"0.25"'] and not agent._engine.held
+    assert await turn == ['"0.25"'] and not runtime_of(agent).held
 
 
 async def test_a_stale_reader_does_not_hide_rows_from_the_writer():
@@ -343,10 +345,10 @@ async def test_a_stale_reader_does_not_hide_rows_from_the_writer():
     await ask(SkillsAgent(model=Follower(), store=store).session("a"))
     older = store.read("a", "{}")
     await ask(SkillsAgent(model=Follower(), store=store).session("a"))
-    ledger = SkillsAgent(store=store)._engine.stored("a", {}).ledger
-    store.before_reply = lambda _: ledger._absorb(None, older)
-    await ledger.refresh()
-    assert len(ledger.journal.messages) == 4
+    conversation = runtime_of(SkillsAgent(store=store)).conversation("a", Identity({}))
+    store.before_reply = lambda _: conversation._absorb(older)
+    await conversation.refresh()
+    assert len(conversation.journal.messages) == 4
 
 
 async def test_a_session_that_was_deleted_elsewhere_keeps_no_long_lived_value():

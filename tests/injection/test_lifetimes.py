@@ -117,7 +117,7 @@ async def test_only_the_owners_own_override_enters_its_cache():
         assert await value(plain) == "caller"
     assert await value(plain.scoped({pool: lifetime("agent")(lambda: "session")})) == "session"
     assert await value(plain) == "original"
-    assert len(plain._runtime.owner._cells) == 1
+    assert len(plain._view.runtime.keeper._cells) == 1
 
 
 async def test_sessions_close_before_the_agent_and_dependants_before_what_they_use():

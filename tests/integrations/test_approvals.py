@@ -5,7 +5,8 @@ import pytest
 from pydantic import AfterValidator, BaseModel, Field
 
 from skills_di import Depends, Toolbox, tool_method
-from skills_di.integrations.approvals import OpenQuestions, call_or_ask, would_ask
+from skills_di.integrations.approvals import STALE, Questions
+from skills_di.tools.hosting import view_of
 from tests.integrations.clinic import patient
 
 MONDAY = {"day": "Monday"}
@@ -13,29 +14,33 @@ MONDAY = {"day": "Monday"}
 
 @pytest.fixture
 def view(toolbox):
-    return toolbox.scoped([patient.bind(1)])
+    return view_of(toolbox.scoped([patient.bind(1)]))
 
 
-async def ask(questions, view, ticket, name="book", arguments=MONDAY):
-    return await questions.put(view, ticket, name, arguments, await call_or_ask(view, name, arguments))
+async def approve(questions, view, ticket, name="book", arguments=MONDAY):
+    return await questions.answer(view, ticket, name, arguments, approves=True)
 
 
-async def test_a_question_is_taken_once_by_its_own_identity_and_call(toolbox, view):
-    questions = OpenQuestions()
-    question = await ask(questions, view, "t")
-    assert await questions.take(toolbox.scoped([patient.bind(2)]), "t", "book", MONDAY) is None
-    assert await questions.take(view, "t", "annotate", MONDAY) is None
-    assert await questions.take(view, "t", "book", {"day": "Friday"}) is None
-    assert await questions.take(view, "t", "book", "{broken") is None
-    assert await questions.take(view, "t", "book", '{"day": "Monday"}') is question
-    assert await questions.take(view, "t", "book", MONDAY) is None
+async def test_a_question_is_answered_once_by_its_own_identity_and_call(toolbox, view, clinic):
+    questions = Questions()
+    await questions.call(view, "t", "book", MONDAY)
+    for who, name, arguments in [
+        (view_of(toolbox.scoped([patient.bind(2)])), "book", MONDAY),
+        (view, "annotate", {"note": "needs no approval"}),
+        (view, "book", {"day": "Friday"}),
+        (view, "book", "{broken"),
+    ]:
+        assert (await approve(questions, who, "t", name, arguments)).content.endswith(STALE)
+    assert (await approve(questions, view, "t", "book", '{"day": "Monday"}')).content == "Booked."
+    assert (await approve(questions, view, "t")).content.endswith(STALE)
+    assert clinic.entered == [("book", 1)]
 
 
 async def test_questions_expire_and_the_oldest_make_room(view):
-    brief, small = OpenQuestions(seconds=0), OpenQuestions(most=2)
+    brief, small = Questions(seconds=0), Questions(most=2)
     for ticket in "abc":
-        await ask(brief, view, ticket)
-        await ask(small, view, ticket)
+        await brief.call(view, ticket, "book", MONDAY)
+        await small.call(view, ticket, "book", MONDAY)
     assert await brief.find(view, "c", "book", MONDAY) is None
     assert [await small.find(view, ticket, "book", MONDAY) is not None for ticket in "abc"] == [False, True, True]
 
@@ -55,23 +60,23 @@ async def test_an_approved_call_runs_with_the_values_that_were_shown():
     ):
         return {"letter": letter.model_dump(), "to": to, "cents": cents}
 
-    toolbox, sent = Toolbox(tools=[send]), {"letter": {"text": "Hello"}}
-    request = await call_or_ask(toolbox, "send", sent)
-    question = await OpenQuestions().put(toolbox, "t", "send", sent, request)
-    assert (await question.run_approved(toolbox, "send", sent)).value == request.call.arguments
+    view, sent, questions = view_of(Toolbox(tools=[send])), {"letter": {"text": "Hello"}}, Questions()
+    shown = await questions.call(view, "t", "send", sent)
+    assert (await approve(questions, view, "t", "send", sent)).value == shown.arguments
 
 
 async def test_a_policy_is_asked_again_about_an_approved_call():
-    verdicts, runs = iter([True, False]), []
+    verdicts, runs, questions = iter([True, False]), [], Questions()
     send = tool_method(approval=True, name="send")(lambda: runs.append(1))
-    toolbox = Toolbox(tools=[send], policy=lambda call: next(verdicts))
-    question = await ask(OpenQuestions(), toolbox, "t", "send", {})
-    assert "denied" in (await question.run_approved(toolbox, "send", {})).content
+    view = view_of(Toolbox(tools=[send], policy=lambda call: next(verdicts)))
+    await questions.call(view, "t", "send", {})
+    assert (await approve(questions, view, "t", "send", {})).content == "Error: The call was denied, and did not run."
     assert runs == []
 
 
 async def test_looking_ahead_runs_nothing(view, clinic):
-    assert (await would_ask(view, "book", MONDAY)).call.arguments["day"] == "Monday"
-    assert await would_ask(view, "annotate", {"note": "x"}) is None
-    assert await would_ask(view, "book", {"day": []}) is None
-    assert clinic.entered == []
+    questions = Questions()
+    assert await questions.ask_if_needed(view, "a", "book", MONDAY)
+    assert not await questions.ask_if_needed(view, "b", "annotate", {"note": "x"})
+    assert not await questions.ask_if_needed(view, "c", "book", {"day": []})
+    assert (questions.tickets("book"), clinic.entered) == ({"a"}, [])

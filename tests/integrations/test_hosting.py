@@ -2,12 +2,12 @@ import asyncio
 import threading
 
 from skills_di import IgnoreDepends, Toolbox, lifetime, tool_method
-from skills_di.integrations.hosting import view_for
+from skills_di.tools.hosting import view_for, view_of
 from tests.integrations.clinic import patient
 
 
 async def call_as(tenant, toolbox, name):
-    return await (await view_for(toolbox, lambda who: [patient.bind(who)], tenant)).call(name)
+    return await (await view_for(view_of(toolbox), lambda who: [patient.bind(who)], tenant)).call(name, None)
 
 
 async def test_a_session_value_that_fails_to_close_fails_the_call_and_the_host_sees_no_exception():

@@ -154,7 +154,7 @@ async def test_a_default_that_is_no_literal_is_computed_in_the_sandbox():
         ("def run(x: int): 'Run.'", {"inject": {"y": patient}}, "inject= has `y`"),
         ("def run(x: int): 'Run.'", {"inject": {"x": 3}}, "takes a loader"),
         ("def run(): 'Run.'", {"memory": 0}, "`memory` must be"),
-        ("def run(): 'Run.'", {"tools": [visits, visits]}, "two tools"),
+        ("def run(): 'Run.'", {"tools": [visits, view_action(name="visits")(lambda: 1)]}, "two tools"),
         ("def run(): 'Run.'", {"tools": visits}, "takes a list"),
         ("def run(): 'Run.'", {"tools": [view_action(lambda: 1, name="import")]}, "no Python name"),
         ("def visits(): 'Run.'", {"tools": [visits]}, "its own name"),

@@ -2,7 +2,6 @@
 
 import asyncio
 import atexit
-import os
 import threading
 from collections.abc import Coroutine
 from concurrent.futures import Future
@@ -10,10 +9,9 @@ from functools import cache
 from typing import Any, TypeVar
 
 from skills_di.errors import SessionConflict, UsageError
-from skills_di.injection.running.threads import wait_for
+from skills_di.injection.running.threads import after_fork, lock, wait_for
 
 T = TypeVar("T")
-_lock = threading.Lock()
 
 
 class TurnQueue:
@@ -27,7 +25,7 @@ class TurnQueue:
     async def enter(self, *, wait: bool) -> Future[None]:
         """Return, once it is the caller's turn, the ticket to `leave` with."""
         ticket: Future[None] = Future()
-        with _lock:
+        with lock:
             if (before := self._last) is not None and not wait:
                 raise SessionConflict(
                     "the agent's default session is one conversation, and a turn is already running in it. "
@@ -43,7 +41,7 @@ class TurnQueue:
         return ticket
 
     def leave(self, ticket: Future[None]) -> None:
-        with _lock:
+        with lock:
             if self._last is ticket:
                 self._last = None
         ticket.set_result(None)
@@ -58,7 +56,7 @@ def run_sync(turn: Coroutine[Any, Any, T]) -> T:
     else:
         turn.close()
         raise UsageError("answer_sync would block the running event loop. Use `await ....answer(...)` here.")
-    with _lock:
+    with lock:
         loop = _background_loop()
     running = asyncio.run_coroutine_threadsafe(turn, loop)
     try:
@@ -87,5 +85,4 @@ def _background_loop() -> asyncio.AbstractEventLoop:
     return started.result()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_background_loop.cache_clear)
+after_fork(_background_loop.cache_clear)

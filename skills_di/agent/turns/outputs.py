@@ -9,6 +9,7 @@ from pydantic import PydanticUserError, TypeAdapter, ValidationError
 from typing_extensions import TypedDict
 
 from skills_di.errors import DeclarationError, OutputError
+from skills_di.tools.schemas.finite import FiniteAdapter
 from skills_di.tools.schemas.typed import UntitledSchema, describe_problems
 
 _FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL)
@@ -17,16 +18,17 @@ _FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL)
 class Output:
     def __init__(self, hint: Any) -> None:
         try:
-            self._adapters = [TypeAdapter(hint)]
-            self.schema = self._adapters[0].json_schema(schema_generator=UntitledSchema)
+            adapters = [TypeAdapter(hint)]
+            self.schema = adapters[0].json_schema(schema_generator=UntitledSchema)
             # Model APIs want an object at the root, so any other type travels as {"value": ...}.
             if "properties" not in self.schema:
                 define: Any = TypedDict
-                self._adapters.insert(0, TypeAdapter(define("Answer", {"value": hint})))
-                self.schema = self._adapters[0].json_schema(schema_generator=UntitledSchema)
+                adapters.insert(0, TypeAdapter(define("Answer", {"value": hint})))
+                self.schema = adapters[0].json_schema(schema_generator=UntitledSchema)
                 self.schema["additionalProperties"] = False
         except PydanticUserError as error:
             raise DeclarationError(f"output= takes a type that pydantic can validate, and {hint!r} is none.") from error
+        self._adapters: list[Any] = list(map(FiniteAdapter, adapters))
         self.instructions = f"Give your final answer as JSON alone, fitting this schema: {json.dumps(self.schema)}"
 
     def read(self, text: str) -> Any:

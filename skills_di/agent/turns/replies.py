@@ -1,34 +1,39 @@
 """Turning a model's reply, whatever is wrong with it, into rows that make a valid history."""
 
 import re
-from collections.abc import Mapping
 from typing import Any
 
-from skills_di.agent.state.journal import CallState, usage_row
+from skills_di.agent.state import rows
 from skills_di.errors import ToolError
+from skills_di.injection.running.threads import Outcome
+from skills_di.json_values import to_json_text
 from skills_di.limits import Limits
 from skills_di.messages import Message, ModelReply
 from skills_di.records import Row
-from skills_di.tools.calling.current import new_call_id
+from skills_di.tools.calling.current import new_call_id, random_call_id
+from skills_di.tools.calling.screening import Attempt
+from skills_di.tools.offer import Offer
 from skills_di.tools.options import LEGAL_NAME
-from skills_di.tools.results import to_json_text
 from skills_di.tools.schemas.arguments import read_arguments
-from skills_di.tools.tool import Tool
 
 _USABLE_ID = re.compile(r"[\x21-\x7e]{1,64}")
 
 
-def reply_rows(reply: ModelReply, used_ids: set[str], tools: Mapping[str, Tool], limits: Limits) -> list[Row]:
-    """The message, its calls, and results for the calls that cannot run at all."""
+def read_reply(
+    reply: ModelReply, used_ids: set[str], offer: Offer, limits: Limits
+) -> tuple[list[Row], dict[str, Attempt]]:
+    """The rows of the message and its calls; and the calls that cannot run at all, by their ids in the history."""
     message: Message = {"role": "assistant", "content": (reply.text or None) if reply.calls else reply.text}
     if reply.native is not None:
         message["native"] = reply.native
-    rows, refusals, taken = [Row("messages", message)], [], set()
+    new, broken, taken = [rows.message(message)], {}, set()
     for index, call in enumerate(reply.calls):
-        ours, name = new_call_id(), call.name if isinstance(call.name, str) else ""
-        usable = isinstance(call.id, str) and _USABLE_ID.fullmatch(call.id)
-        call_id = call.id if usable and call.id not in used_ids and call.id not in taken else f"call_{ours}"
-        taken.add(call_id)
+        name = call.name if isinstance(call.name, str) else ""
+        is_usable = isinstance(call.id, str) and _USABLE_ID.fullmatch(call.id)
+        model_id = (
+            call.id if is_usable and call.id not in used_ids and call.id not in taken else f"call_{random_call_id()}"
+        )
+        taken.add(model_id)
         arguments: dict[str, Any] = {}
         try:
             if index >= limits.calls_per_reply:
@@ -36,15 +41,17 @@ def reply_rows(reply: ModelReply, used_ids: set[str], tools: Mapping[str, Tool],
             if reply.truncated and index == len(reply.calls) - 1:
                 raise ToolError("The token limit cut this call off, so it did not run. Send it again, shorter.")
             arguments = read_arguments(call.arguments, limits)
+            call_id = new_call_id(name, arguments)
         except ToolError as error:
-            refusals.append(CallState(ours, call_id, name, "").result_row(f"Error: {error}", is_error=True))
+            call_id = random_call_id()
+            broken[model_id] = Attempt(call_id, name, arguments, settled=Outcome(error=error))
         # Servers refuse a history that holds broken JSON or an illegal name, even their own model's.
         function = {"name": _replayable(name), "arguments": to_json_text(arguments)}
-        message.setdefault("tool_calls", []).append({"id": call_id, "type": "function", "function": function})
-        version = tools[name].version if name in tools else None
-        data = {"id": ours, "call_id": call_id, "tool": name[:200], "arguments": arguments, "version": version}
-        rows.append(Row("tool_calls", data))
-    return [*rows, *refusals, usage_row(reply.usage)]
+        message.setdefault("tool_calls", []).append({"id": model_id, "type": "function", "function": function})
+        tool = offer.get(name)
+        version = tool.version if tool and tool.name in offer.tools else None
+        new.append(rows.call(call_id, model_id, name[:200], arguments, version))
+    return new, broken
 
 
 def _replayable(name: str) -> str:

@@ -1,267 +1,345 @@
-"""The loop's effects, done in this process."""
+"""`Turn`: opening, stepping, deciding, finishing and aborting a turn, for a `Session` and for Temporal alike."""
 
 import asyncio
 import copy
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import asdict
-from datetime import UTC, datetime
-from functools import cache
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
+from typing import Any, Self
 
-from skills_di.agent.engine import Engine
-from skills_di.agent.state.conversation import Ledger, StoredLedger, in_store
-from skills_di.agent.state.journal import NEW_TURN, NEW_TYPED_TURN, CallState, Journal, usage_row
-from skills_di.agent.streaming import Emit, announce
-from skills_di.agent.turns.history import window
-from skills_di.agent.turns.loop import OpenCall, Progress, Status
+import anyio.lowlevel
+
+from skills_di.agent.loop import OpenCall, Progress, Status, run_turn
+from skills_di.agent.runtime import AgentRuntime
+from skills_di.agent.state import rows
+from skills_di.agent.state.conversation import AgentConversation
+from skills_di.agent.state.history import ANSWER_AGAIN, window
+from skills_di.agent.state.journal import CallState, Journal
+from skills_di.agent.turns.asking import Emit, ask_model
+from skills_di.agent.turns.gates import Commit, JournalGate
 from skills_di.agent.turns.outputs import Output
-from skills_di.agent.turns.replies import reply_rows
-from skills_di.errors import ApprovalRequired, OutputError, ToolError, UsageError
-from skills_di.events import TextDelta
-from skills_di.injection.implicit import Implicit
-from skills_di.injection.secrets import hide_within
+from skills_di.agent.turns.replies import read_reply
+from skills_di.agent.turns.subscriptions import Subscriptions
+from skills_di.errors import ApprovalRequired, OutputError, SessionConflict, StoreError, ToolError, UsageError
+from skills_di.injection.running.threads import Outcome
 from skills_di.injection.state import Override
-from skills_di.messages import ModelReply, ModelRequest
+from skills_di.messages import Message, ModelRequest
 from skills_di.records import Row
 from skills_di.tools.audit.logs import logger
-from skills_di.tools.calling.door import NOBODY_TO_ASK, Dispatch, Request, interrupted
+from skills_di.tools.calling.door import take_call
 from skills_di.tools.calling.frame import Frame
+from skills_di.tools.calling.gates import InnerGate
+from skills_di.tools.calling.identity import Identity
 from skills_di.tools.calling.policy import denial
-from skills_di.tools.results import render, to_json_value
+from skills_di.tools.calling.screening import Attempt
+from skills_di.tools.offer import Offer
+from skills_di.tools.results import Effects, Finished, interrupted, render
 
-_NOTHING: Any = object()
+_NOT_READ: Any = object()
 
 
 class Turn:
-    """A `TurnIO`, with the steps that start, decide and end a turn. Whoever makes one holds the ledger's lease."""
+    """One use of a session that may write, under one frame. Leaving its `async with` block frees the session's lease.
 
-    def __init__(self, engine: Engine, ledger: Ledger, frame: Frame, variables: Mapping[str, Any]) -> None:
-        self.engine = engine
-        self.ledger = ledger
-        self.frame = frame
-        self.output: Output | None = None
-        self.can_pause = True
-        self.emit: Emit | None = None
-        self.notify: Callable[[Frame, Sequence[Row]], Awaitable[None]] | None = None
+    It is the `TurnIO` of the loop. `run` does a whole turn; a Temporal activity does one of its steps.
+
+    Args:
+        history: Messages to start from, if the session is empty.
+        gate: Makes the gate for each of its calls.
+        request_id: Names a request that may be delivered twice. It is committed with its rows, and applied once.
+    """
+
+    def __init__(
+        self,
+        agent: AgentRuntime,
+        conversation: AgentConversation,
+        identity: Identity,
+        overrides: tuple[Override, ...],
+        *,
+        variables: Mapping[str, Any],
+        output: Output | None = None,
+        history: list[Message] | None = None,
+        gate: Callable[[CallState, Commit, bool], JournalGate] = JournalGate,
+        emit: Emit | None = None,
+        subscriptions: Subscriptions | None = None,
+        request_id: str | None = None,
+    ) -> None:
+        self.agent = agent
+        self.conversation = conversation
+        self.frame = Frame(conversation, identity, overrides)
         self._variables = variables
+        self._output = output
+        self._history = history
+        self._gate = gate
+        self._emit = emit
+        self._subscriptions = subscriptions
+        self._request_id = request_id
         self._prompts: list[str] | None = None
-        self._answer = _NOTHING
+        self._answer = _NOT_READ
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        try:
+            await self.conversation.release()
+        finally:
+            self.frame.__exit__(kind, error, traceback)
 
     @property
     def journal(self) -> Journal:
-        return self.ledger.journal
+        return self.conversation.journal
 
-    async def prepare(self) -> list[str]:
-        """Raise now whatever would stop a model request. Returns the prompts, which are rendered once a turn."""
-        frame = self.frame
-        await frame.runtime.catalog.set_up(frame.runtime.owner)
-        frame.offer.check(frame.scope_now())
-        # Before any template runs a tool, which may leave this identity's values in the session.
-        frame.conversation.claim(frame.identity)
-        if self._prompts is None:
-            variables = {**self.engine.variables, **self._variables}
-            self._prompts = [
-                p if isinstance(p, str) else await p._render(variables, frame) for p in self.engine.prompts
-            ]
-        return self._prompts
+    async def run(self, text: str | None, opened: Callable[[], None] | None = None) -> Any:
+        """Answer the user's message or, with none, go on with the last turn."""
+        with self._span():
+            await self.open(text)
+            if opened is not None:
+                opened()
+            try:
+                await run_turn(self, self.agent.max_steps)
+            except BaseException as error:
+                # If the store cannot be written now, the next turn finds the open calls and closes them.
+                with suppress(SessionConflict, StoreError), anyio.CancelScope(shield=True):
+                    await self.abort()
+                if isinstance(error, asyncio.CancelledError):
+                    # anyio knows its own cancellation by a message that `gather` may drop. This raises it afresh.
+                    await anyio.lowlevel.checkpoint_if_cancelled()
+                raise
+        return self.answer()
 
-    async def begin(self, text: str) -> None:
-        """Close whatever the last turn left open, and add the user's message."""
-        await self.close_calls("The user sent a new message instead.")
-        turn = NEW_TURN if self.output is None else NEW_TYPED_TURN
-        await self.commit([turn, Row("messages", {"role": "user", "content": self.frame.hide(text)})])
+    def _span(self) -> AbstractContextManager[object]:
+        if (tracing := self.frame.tracing) is None:
+            return nullcontext()
+        attributes = {
+            "gen_ai.agent.name": self.agent.name,
+            "gen_ai.provider.name": self.agent.vendor,
+            "gen_ai.conversation.id": self.frame.session_id,
+        }
+        return tracing.span("invoke_agent", self.agent.name, self.frame.context, attributes)
+
+    # Opening
+
+    async def open(self, text: str | None) -> None:
+        """Take the lease, and add the user's message. Whatever would stop a model request is raised before that."""
+        if text is None and self.journal.typed and self._output is None:
+            raise UsageError("this turn was asked for a typed answer. Give the type again: resume(output=...).")
+        if text is None and not (self.journal.messages or self._history):
+            raise UsageError("this session has no turn to resume. Start one with answer(text).")
+        _, effects = await self._prepare()
+        await self._start_writing()
+        if self._request_id in self.journal.requests:
+            return
+        new = []
+        if text is not None:
+            new = await self._close(self.journal.open_calls(), "The user sent a new message instead.")
+            question = {"role": "user", "content": self.frame.secrets.hide(text)}
+            new += [rows.turn(typed=self._output is not None), rows.message(question)]
+        await self._commit_request(new, effects)
+
+    async def _prepare(self) -> tuple[Offer, Effects | None]:
+        """Check that every tool can run, and render the prompts, once. Returns what the templates' calls did."""
+        frame, offer = self.frame, await self._offer()
+        offer.check(frame.scope_now())
+        if self._prompts is not None:
+            return offer, None
+        # Before any loader or tool runs, since that may leave this identity's values in the session.
+        self.conversation.claim(frame.identity)
+        await frame.load_secrets()
+        gate, variables = InnerGate([Effects()]), {**self.agent.variables, **self._variables}
+        self._prompts = [
+            prompt if isinstance(prompt, str) else await prompt.render(variables, frame, offer, gate)
+            for prompt in self.agent.prompts
+        ]
+        return offer, gate.uncommitted[0]
+
+    async def _start_writing(self, *, claim: bool = True) -> None:
+        await self.conversation.acquire()
+        if claim:
+            self.conversation.claim(self.frame.identity)
+        await self.frame.load_secrets()
+        if self._history:
+            if self.journal.messages:
+                raise UsageError(
+                    f"session {self.conversation.id!r} already has messages, so it cannot be given history=."
+                )
+            await self.conversation.start_from(self.frame.secrets.hide_within(self._history))
+            self._history.clear()
+
+    async def add(self, row: Row) -> None:
+        """Commit a row between turns. With no identity, this does not settle who owns a session that is not stored."""
+        await self._start_writing(claim=bool(self.frame.identity))
+        await self.commit([Row(row.subject, self.frame.secrets.hide_within(row.data))])
+
+    # The loop's steps
 
     async def progress(self) -> Progress:
         calls = []
-        for call in self.journal.unfinished():
-            tool = self.frame.runtime.catalog.tools.get(call.tool)
-            exclusive = tool is not None and tool._blueprint.options.exclusive
-            calls.append(OpenCall(call.id, call.status, exclusive, tool is not None and tool.writes))
+        if open_calls := self.journal.open_calls():
+            offer = await self._offer()
+            for call in open_calls:
+                tool = offer.get(call.tool)
+                calls.append(
+                    OpenCall(call.id, call.status, bool(tool and tool.options.exclusive), bool(tool and tool.writes))
+                )
         return Progress(calls, self.journal.awaits_reply, self.journal.steps)
 
     async def chat(self) -> None:
-        prompts = await self.prepare()
-        frame, output, offer = self.frame, self.output, self.frame.offer
-        if self.journal.rows_of("tools")[-1:] != [offer.row]:
-            if isinstance(self.ledger, StoredLedger) and offer not in self.engine.recorded:
-                await in_store(self.engine.store, lambda: self.engine.store.record_versions(offer.versions))
-                self.engine.recorded.add(offer)
-            await self.commit([Row("tools", offer.row)])
-        parts = (*prompts, *frame.runtime.catalog.instructions, output.instructions if output else "")
-        reply = await self._ask(
-            ModelRequest(
-                messages=window(self.journal.messages, self.journal.turn_start, frame.limits),
-                system=frame.hide("\n\n".join(filter(None, parts))),
-                tools=offer.definitions,
-                config=self.journal.config,
-                output_schema=output.schema if output else None,
-            )
+        offer, effects = await self._prepare()
+        frame, journal, output = self.frame, self.journal, self._output
+        if journal.listing != offer.listing:
+            if self.conversation.id is not None:
+                await self.agent.record_versions(offer)
+            await self.commit([rows.tools(offer.listing)])
+        parts = (*(self._prompts or ()), offer.instructions, output.instructions if output else "")
+        request = ModelRequest(
+            messages=window(journal.messages, journal.turn_start, frame.limits),
+            system=frame.secrets.hide("\n\n".join(filter(None, parts))),
+            tools=offer.definitions,
+            config=journal.config,
+            output_schema=output.schema if output else None,
         )
+        reply = await ask_model(self.agent, frame, request, self._emit)
         if reply.truncated and not reply.calls:
             logger.warning("the token limit cut the model's answer off")
-        rows = reply_rows(reply, self.journal.call_ids, offer.tools, frame.limits)
-        await self.commit(rows if reply.calls else [*rows, *self._check_output(reply.text)])
-
-    async def _ask(self, request: ModelRequest) -> ModelReply:
-        model, emit, tracing = self.engine.model, self.emit, self.frame.tracing
-        on_text = None if emit is None else lambda text: emit(TextDelta(text))
-        if tracing is None:
-            return await model.reply(request, on_text)
-        name = request.config.get("model", model.name)
-        attributes = {
-            "gen_ai.provider.name": self.engine.vendor,
-            "gen_ai.request.model": name,
-            "gen_ai.conversation.id": self.frame.session_id,
-        }
-        with tracing.span("chat", name, self.frame.context.copy(), attributes) as span:
-            reply = await model.reply(request, on_text)
-            span.set_attribute("gen_ai.usage.input_tokens", reply.usage.input_tokens)
-            span.set_attribute("gen_ai.usage.output_tokens", reply.usage.output_tokens)
-            return reply
+        new, broken = read_reply(reply, journal.model_ids, offer, frame.limits)
+        # A broken call's arguments are not stored, so its result has to be committed together with the reply.
+        new += [await self._settle(model_id, attempt) for model_id, attempt in broken.items()]
+        await self.commit(
+            [*new, rows.usage(reply.usage), *(() if reply.calls else self._check_output(reply.text))], effects
+        )
 
     def _check_output(self, text: str) -> list[Row]:
         """A message that tells the model what was wrong, if something was and it has attempts left."""
-        if self.output is None:
+        if self._output is None:
             return []
         try:
-            self._answer = self.frame.new_context().run(self.output.read, text)
+            self._answer = self.frame.new_context().run(self._output.read, text)
         except OutputError as error:
             attempts = sum(message["role"] == "user" for message in self.journal.messages[self.journal.turn_start :])
             if attempts < self.frame.limits.output_attempts:
-                content = self.frame.hide(f"Answer again, with JSON alone: {error}")
-                return [Row("messages", {"role": "user", "content": content})]
+                return [rows.message({"role": "user", "content": self.frame.secrets.hide(f"{ANSWER_AGAIN} {error}")})]
         return []
 
     async def call(self, call_id: str, *, run: bool) -> Status:
-        call = self.journal.calls.get(call_id)
-        if call is None or call.status in (Status.DONE, Status.ASKED):
-            return Status.DONE if call is None else call.status
-        if not run and call.status is not Status.NEW:
+        if (call := self.journal.open_call(call_id)) is None:
+            return Status.DONE
+        if call.status is Status.ASKED or (not run and call.status is not Status.NEW):
             return call.status
-        tool = self.frame.runtime.catalog.tools.get(call.tool)
-        if call.starts and not (tool and tool._blueprint.options.repeatable):
-            return await self._finish(call, interrupted(writes=True), is_error=True)
-        step = Dispatch(self.frame, call.tool, call.id, trial=not run)
-        if call.approved and call.request is not None:
-            outcome = await step.review(copy.deepcopy(call.request["frozen"]), approved=call.request["version"])
-        else:
-            outcome = await step.review(call.text)
-        if isinstance(outcome, Request):
-            if self.can_pause:
-                details = {name: value for name, value in asdict(outcome.call).items() if name not in ("id", "tool")}
-                await self.commit([call.status_row(Status.ASKED, frozen=outcome.frozen, **details)])
-                return Status.ASKED
-            outcome = await step.refuse(ToolError(NOBODY_TO_ASK))
-        if not run:
-            return call.status
-        if outcome is None:
-            if step.tool.writes:
-                # Committed first: a write never starts without the lease, and is never silently run again.
-                await self.commit([call.status_row(Status.STARTED)])
-                # Under a lease that several processes share, another may have got there first.
-                if call.result is not None:
-                    return Status.DONE
-                if call.starts > 1 and not step.tool._blueprint.options.repeatable:
-                    return await self._finish(call, interrupted(writes=True), is_error=True)
+        offer, gate = await self._offer(), self._gate(call, self.commit, not run)
+        tool = offer.get(call.tool)
+        may_repeat = tool is not None and tool.options.repeatable
+        if may_repeat or not call.starts:
+            if call.is_approved and call.question is not None:
+                attempt = Attempt(call.id, call.tool, copy.deepcopy(call.question.frozen), call.question.call.version)
+            else:
+                attempt = Attempt(call.id, call.tool, call.arguments)
+            await take_call(self.frame, offer, attempt, gate)
+        if call.starts and call.result is None and not may_repeat:  # It was started elsewhere, and gave no result.
+            await take_call(self.frame, offer, _settled(call, Outcome(error=ToolError(interrupted(writes=True)))), gate)
+        return call.status
+
+    # Deciding
+
+    async def approve(self, call_id: str) -> None:
+        if await self._take_decision(call_id, needs_result=False):
+            await self._commit_request([rows.approved(call_id)])
+
+    async def deny(self, call_id: str, reason: str) -> None:
+        if call := await self._take_decision(call_id):
+            await self._commit_request(
+                [await self._settle(call.model_id, _settled(call, Outcome(error=denial(reason))))]
+            )
+
+    async def supply(self, call_id: str, result: Any) -> None:
+        if call := await self._take_decision(call_id, needs_result=True):
             try:
-                outcome = await step.run()
-            except asyncio.CancelledError:
-                if step.result is not None:  # It had ended, and only its log entry was being written.
-                    await self._finish(call, step.result.content, step.result.is_error)
-                raise
-        return await self._finish(call, outcome.content, outcome.is_error)
+                render(result, self.frame.secrets, self.frame.limits.result_chars)
+            except ValueError as error:
+                raise no_json_form(result) from error
+            await self._commit_request([await self._settle(call.model_id, _settled(call, Outcome(result)))])
 
-    async def _finish(self, call: CallState, content: str, is_error: bool) -> Status:
-        await self.commit([call.result_row(content, is_error)])
-        return Status.DONE
+    async def _take_decision(self, call_id: str, *, needs_result: bool | None = None) -> CallState | None:
+        """Take the lease, and return the pending call. None if this very request has been applied already."""
+        if self._request_id not in self.journal.requests:
+            self._pending(call_id, needs_result)  # Before the lease, which would make the session if there is none.
+            await self._start_writing()
+        return None if self._request_id in self.journal.requests else self._pending(call_id, needs_result)
 
-    def waiting(self, call_id: str, *, for_result: bool | None = None) -> CallState:
-        """The call with this id, which must be waiting: for its result, for approval, or (None) for either."""
+    def _pending(self, call_id: str, needs_result: bool | None) -> CallState:
         call = self.journal.calls.get(call_id)
-        if call is None or call.status is not Status.ASKED:
+        if call is None or call.question is None or call.status is not Status.ASKED:
             raise UsageError(f"no call {call_id!r} is pending in this session: it is unknown, or already decided.")
-        if for_result not in (None, call.proposal().needs_result):
-            wants = "approval: use approve or deny" if for_result else "its result: use supply or deny"
+        if needs_result not in (None, call.question.call.needs_result):
+            wants = "approval: use approve or deny" if needs_result else "its result: use supply or deny"
             raise UsageError(f"the call {call_id!r} to `{call.tool}` waits for {wants}.")
         return call
 
-    async def approve(self, call_id: str) -> None:
-        await self.commit(
-            [self.waiting(call_id, for_result=False).status_row(Status.APPROVED, at=datetime.now(UTC).isoformat())]
-        )
-
-    async def deny(self, call_id: str, reason: str) -> None:
-        await self._finish(self.waiting(call_id), self._text(f"Error: {denial(reason)}"), is_error=True)
-
-    async def supply(self, call_id: str, result: Any) -> None:
-        await self._finish(self.waiting(call_id, for_result=True), self._text(result), is_error=False)
-
-    def _text(self, value: Any) -> str:
-        try:
-            return render(value, self.frame.secrets, self.frame.limits.result_chars)
-        except ValueError as error:
-            raise UsageError(
-                f"a result must be text or have a JSON form, and a {type(value).__name__} has none."
-            ) from error
-
-    async def close_calls(self, reason: str) -> None:
-        """Give each open call a result, so that the history is valid again."""
-
-        def content(call: CallState) -> str:
-            if call.starts:
-                return interrupted(writes=True)
-            return f"Error: {denial(reason)}" if call.request else f"Error: the call did not finish. {reason}"
-
-        if rows := [call.result_row(content(call), is_error=True) for call in self.journal.unfinished()]:
-            await self.commit(rows)
+    # Ending
 
     def answer(self) -> Any:
         """What the turn came to, once the loop has ended."""
         if pending := self.journal.pending():
             raise ApprovalRequired(copy.deepcopy(pending))
         text = self.journal.messages[-1].get("content") or ""
-        if self.output is None:
+        if self._output is None:
             return text
-        return self.frame.new_context().run(self.output.read, text) if self._answer is _NOTHING else self._answer
+        return self.frame.new_context().run(self._output.read, text) if self._answer is _NOT_READ else self._answer
 
-    async def commit(self, rows: list[Row]) -> None:
-        """Commit the rows, and with them whatever calls have set, published and spent since the last commit."""
-        unsaved = self.frame.conversation.unsaved
-        settings = self._settings(unsaved.values()) if unsaved and isinstance(self.ledger, StoredLedger) else {}
-        rows = [*self._effects(), *settings.values(), *rows]
-        calls = {call.call_id: call for call in self.journal.calls.values()} if self.emit else {}
-        await self.ledger.commit(rows)
-        for binding in settings:
-            if unsaved.get(binding.key) is binding:
-                del unsaved[binding.key]
-        if self.emit is not None:
-            announce(self.emit, rows, calls)
-        if self.notify is not None:
-            await self.notify(self.frame, rows)
+    async def abort(self) -> None:
+        """After a failure or a cancellation, give the open calls their results, so that the history is valid.
 
-    def _effects(self) -> list[Row]:
-        published, usages = self.frame.take_effects()
-        secrets = self.frame.secrets if published else ()
-        tables = (Row("table", {"name": name, "rows": hide_within(data, secrets)}) for name, data in published)
-        return [*map(usage_row, usages), *tables]
+        If a person has been asked about one, the turn is only paused again: what has not started stays as it is.
+        """
+        calls = self.journal.open_calls()
+        if any(call.status in (Status.ASKED, Status.APPROVED) for call in calls):
+            calls = [call for call in calls if call.starts]
+        await self.commit(await self._close(calls, "The turn was interrupted."))
 
-    def _settings(self, bindings: Iterable[Override]) -> dict[Override, Row]:
-        """Rows for those that can be stored."""
-        rows = {}
-        for binding in bindings:
-            implicit = binding.key
-            if not isinstance(implicit, Implicit) or implicit.secret:
-                continue
-            with suppress(ValueError):
-                value = hide_within(to_json_value(binding.target), self.frame.secrets)
-                if implicit.bind(value).target == binding.target:
-                    rows[binding] = Row("progress", {"event": "set", "name": implicit.name, "value": value})
-                    continue
-            _warn_once(implicit.name)
-        return rows
+    async def _close(self, calls: Sequence[CallState], reason: str) -> list[Row]:
+        """The results of calls that will not go on."""
+
+        def why(call: CallState) -> ToolError:
+            if call.starts:
+                return ToolError(interrupted(writes=True))
+            return denial(reason) if call.question else ToolError(f"the call did not finish. {reason}")
+
+        return [await self._settle(call.model_id, _settled(call, Outcome(error=why(call)))) for call in calls]
+
+    # Committing
+
+    async def _settle(self, model_id: str, attempt: Attempt) -> Row:
+        """Take a call that will not run through the door. Returns its result, to be committed with other rows."""
+        offer = self.agent.catalog.declared(read_only=self.frame.read_only)
+        finished = await take_call(self.frame, offer, attempt, InnerGate([Effects()]))
+        assert isinstance(finished, Finished)
+        return rows.result(model_id, finished.result)
+
+    async def _offer(self) -> Offer:
+        return await self.agent.catalog.offer(self.frame)
+
+    async def _commit_request(self, new: list[Row], effects: Effects | None = None) -> None:
+        await self.commit(new if self._request_id is None else [*new, rows.request(self._request_id)], effects)
+
+    async def commit(self, new: list[Row], effects: Effects | None = None) -> None:
+        """Commit the rows and the effects together, and then tell whoever listens."""
+        if effects:
+            new = [*self.conversation.rows_for(effects), *new]
+        elif not new:
+            return
+        open_calls = self.journal.open_calls() if self._emit else ()
+        await self.conversation.commit(new, effects)
+        if self._emit is not None:
+            for event in rows.as_events(new, open_calls):
+                self._emit(event)
+        if self._subscriptions is not None:
+            await self._subscriptions.notify(self.frame, new)
 
 
-@cache
-def _warn_once(name: str) -> None:
-    logger.warning("a value of `%s` holds a secret or does not survive as JSON: it stays in memory only", name)
+def _settled(call: CallState, outcome: Outcome[Any]) -> Attempt:
+    """If someone was asked about the call, its log entry has the arguments and the version that they saw."""
+    shown = call.question.call if call.question else None
+    return Attempt(call.id, call.tool, shown.arguments if shown else {}, shown.version if shown else None, outcome)
+
+
+def no_json_form(result: object) -> UsageError:
+    return UsageError(f"a result must be text or have a JSON form, and a {type(result).__name__} has none.")

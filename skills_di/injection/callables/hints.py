@@ -3,7 +3,6 @@
 import functools
 import inspect
 import re
-import sys
 from collections.abc import Callable
 from types import FrameType, FunctionType, SimpleNamespace
 from typing import Annotated, Any, get_origin, get_type_hints
@@ -59,7 +58,7 @@ def remember_local_names(call: Any) -> None:
         return
     wanted = set(_NAME.findall(text))
     names = function.__dict__.setdefault(_LOCAL_NAMES, {})
-    frame: FrameType | None = sys._getframe(1)
+    frame: FrameType | None = inspect.currentframe()
     while frame is not None:
         if frame.f_globals is function.__globals__ and qualname.startswith(frame.f_code.co_qualname + "."):
             for name in wanted.intersection(frame.f_locals):

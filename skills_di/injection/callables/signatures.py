@@ -23,7 +23,7 @@ LIFETIME = "__skills_di_lifetime__"
 
 
 class Kind(enum.IntEnum):
-    # An IntEnum, whose hash is not computed in Python: it is in the key of every shape.
+    # A plain Enum is slow to hash, and this one is hashed each time that a scope opens.
     FUNCTION = enum.auto()
     GENERATOR = enum.auto()
     COROUTINE = enum.auto()
@@ -39,7 +39,10 @@ class Kind(enum.IntEnum):
 
 
 class Injected(NamedTuple):
-    """Left on the wrapper that `inject` makes. `functools.wraps` copies it outward, so it names its own wrapper."""
+    """Left on the wrapper that `inject` makes.
+
+    `functools.wraps` copies it to any wrapper around that one, so `wrapper` says which function it is really about.
+    """
 
     wrapper: Callable[..., Any]
     function: Callable[..., Any]
@@ -195,7 +198,7 @@ def _read(call: Callable[..., Any]) -> Signature:
 
 
 def _without_wrappers(call: Any) -> Any:
-    """Partials at any depth of wrapping, as one. Left to `inspect`, what they bind could come out as a parameter."""
+    """Merge nested partials into one. If wrappers lie between them, `inspect` lists bound values as parameters."""
     inner = inspect.unwrap(call, stop=lambda f: isinstance(f, functools.partial | MethodType))
     if isinstance(inner, MethodType):
         function = _without_wrappers(inner.__func__)

@@ -1,37 +1,29 @@
 """Drawing the path from a function down to the loader that an error is about."""
 
-from typing import NamedTuple
-
 from skills_di.errors import DeclarationError, UnboundError
 
-
-class Link(NamedTuple):
-    text: str
-    where: str
-
-
-Chain = tuple[Link, ...]
+Chain = tuple[tuple[str, str], ...]
+"""For each step: what it is, and its file and line."""
 
 
 def draw(chain: Chain) -> str:
-    lines = [f"    {'  ' * depth}{'-> ' if depth else ''}{link.text}" for depth, link in enumerate(chain)]
-    width = max((len(line) for line, link in zip(lines, chain, strict=True) if link.where), default=0) + 4
-    return "\n".join(f"{line:{width}}{link.where}".rstrip() for line, link in zip(lines, chain, strict=True))
+    steps = [(f"    {'  ' * depth}{'-> ' if depth else ''}{text}", where) for depth, (text, where) in enumerate(chain)]
+    width = max((len(text) for text, where in steps if where), default=0) + 4
+    return "\n".join(f"{text:{width}}{where}".rstrip() for text, where in steps)
 
 
 def cycle(chain: Chain) -> DeclarationError:
     return DeclarationError(f"these loaders depend on each other in a cycle.\n\n{draw(chain)}")
 
 
-def unbound(subject: str, name: str, chain: Chain, lifetime: str | None = None) -> UnboundError:
-    """The error for an implicit with no value. `lifetime` is that of the loader that needs it, if it has one."""
+def unbound(subject: str, name: str, chain: Chain, *, shared: bool = False) -> UnboundError:
+    """The error for an implicit with no value. It is `shared` if a loader with the agent lifetime needs it."""
     bind = f"scopes=[{name}.bind(...)]"
-    if lifetime is None:
-        fix = f"Bind it with agent.session({bind}), SkillsAgent(scopes=...) or `with scope(...)`."
-    else:
-        owner = f"SkillsAgent({bind})" if lifetime == "agent" else f"agent.session({bind})"
+    if shared:
         fix = (
-            f"A loader with the {lifetime} lifetime sees only the {lifetime}'s own bindings, so that it cannot keep "
-            f"one caller's value for the next. Bind it with {owner}, or shorten the lifetime."
+            "A loader with the agent lifetime sees only the agent's own bindings, so that it cannot keep one caller's "
+            f"value for the next. Bind it with SkillsAgent({bind}), or shorten the lifetime."
         )
+    else:
+        fix = f"Bind it with agent.session({bind}), SkillsAgent(scopes=...) or `with scope(...)`."
     return UnboundError(f"{subject} needs `{name}`, which is not bound.\n\n{draw(chain)}\n\n{fix}")

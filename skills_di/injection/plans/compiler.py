@@ -1,7 +1,7 @@
 """Turning a graph into straight-line Python.
 
-The source names no loader and holds no value: those are in the function's globals. So graphs of one form share one
-code object, and only identifiers from real signatures and `repr`s of strings are ever written into it.
+The generated source refers to loaders and values by numbered globals, and never spells one out. So graphs with the same
+structure share one code object, and nothing that a user or a model supplies can become code.
 """
 
 import enum
@@ -72,8 +72,8 @@ class Writer:
             expression = self._expression(node)
             name = self._values[node] = f"v{len(self._values)}"
             self.line(f"{name} = {expression}")
-            if node.variable is not None and node.variable.secret:
-                self.line(f"scope.note_secret({name})")
+            if node.variable is not None:
+                self.line(f"scope.note_read({self.constant(node.variable)}, {name})")
         return name
 
     def call(self, function: str, arguments: Sequence[str], kind: Kind, blocking: bool = False) -> str:
@@ -102,10 +102,10 @@ class Writer:
             case Source.VALUE:
                 return self._target(node.target)
             case Source.KEPT if self._mode is Mode.SYNC:
-                return f"scope.{node.target.level}.get({self.constant(node.target)}, run.loop)"
+                return f"scope.{node.target.level}.get({self.constant(node.target)}, run, scope)"
             case Source.KEPT:
                 kept = self.constant(node.target)
-                return f"await scope.{node.target.level}.get_async({kept}, {self._threaded(node.blocking)})"
+                return f"await scope.{node.target.level}.get_async({kept}, run, scope, {self._threaded(node.blocking)})"
             case Source.UNBOUND:
                 raise AssertionError("a plan with an unbound implicit is never compiled")
         arguments = [self._input(node, parameter, below) for parameter, below in node.inputs]
@@ -127,8 +127,8 @@ class Writer:
             value = self._cast(value, parameter, loader.name)
         return value if parameter.positional_only else f"{parameter.name}={value}"
 
-    def _cast(self, value: str, parameter: Parameter, owner: str) -> str:
-        caster = Caster(parameter.hint, f"parameter `{parameter.name}` of `{owner}`")
+    def _cast(self, value: str, parameter: Parameter, function: str) -> str:
+        caster = Caster(parameter.hint, f"parameter `{parameter.name}` of `{function}`")
         if object in caster.classes or (parameter.marker is not None and not parameter.marker.cast):
             return value
         classes, convert = self.constant(caster.classes), self.constant(caster.convert)

@@ -11,8 +11,8 @@ from skills_di.errors import DeclarationError
 from skills_di.injection.callables import signatures
 from skills_di.injection.callables.hints import location
 from skills_di.injection.callables.signatures import EMPTY, Kind, Parameter, Signature, lifetime_of, name_of
-from skills_di.injection.plans.chains import Chain, Link, cycle, draw
-from skills_di.injection.state import Defaults, Entry, Loader, Override, Scope, Variable
+from skills_di.injection.plans.chains import Chain, cycle, draw
+from skills_di.injection.state import Defaults, Entry, Loader, Override, Scope, Variable, default_of, defaults_of
 
 _NARROWNESS = {"agent": 0, "session": 1, "call": 2}
 
@@ -34,13 +34,23 @@ class Slot(NamedTuple):
 
     key: Hashable
     depth: int
+    """How many overrides of the same loader are on top of it."""
+
+    def entry_in(self, scope: Scope) -> Entry:
+        entry: Any = scope.entries[self.key]
+        for _ in range(self.depth):
+            entry = entry.beneath
+        return cast(Entry, entry)
 
 
 class Kept(NamedTuple):
+    """A request for a long-lived value, and the place in a graph that it comes from."""
+
     level: str
     loader: Loader
-    providers: tuple[Defaults, ...]
-    chain: Chain
+    providers: tuple[Defaults, ...] = ()
+    replacing: frozenset[Hashable] = frozenset()
+    chain: Chain = ()
 
 
 @dataclass(eq=False, slots=True)
@@ -70,18 +80,21 @@ class Node:
 
 
 class _Place(NamedTuple):
-    """What, of the path from the function to a loader, decides how that loader resolves."""
+    """Where in the graph a loader is used. The same loader can resolve differently in two places."""
 
     providers: tuple[Defaults, ...]
     replacing: frozenset[Hashable] = frozenset()
-    """The overrides that we are inside of. Their own loader resolves to the one beneath."""
+    """The replacements above this place. If one depends on the loader that it replaces, it gets the one beneath."""
     lifetime: str = "call"
-    building: frozenset[Hashable] = frozenset()
+    """The longest lifetime above this place. Nothing here may be shorter-lived."""
+    building: Hashable = None
+    """The long-lived loader that the whole graph is for, if it is for one."""
 
 
 class _Found(NamedTuple):
     override: Override
     mark: Hashable
+    """What names it within one shape: its `Slot`, or a provider's override itself."""
     entry: Entry | None
     """None for a provider's default."""
 
@@ -110,13 +123,13 @@ class Resolver:
         return {parameter.name: self._parameter(parameter, ()) for parameter in wanted}
 
     def kept(self, kept: Kept) -> Node:
-        """The node that builds a long-lived value, for a scope that holds only its owner's bindings."""
-        place = _Place(kept.providers, lifetime=kept.level, building=frozenset([signatures.key_of(kept.loader)]))
+        """The node that builds a long-lived value."""
+        place = _Place(kept.providers, kept.replacing, kept.level, signatures.key_of(kept.loader))
         return self._load(kept.loader, place, kept.chain)
 
     def _parameter(self, parameter: Parameter, chain: Chain) -> Node:
         if (node := self._parameters.get(parameter.name)) is None:
-            chain = (*chain, Link(f"{name_of(self.function)}({parameter.name})", location(self.function)))
+            chain = (*chain, (f"{name_of(self.function)}({parameter.name})", location(self.function)))
             self._enter(parameter.name, chain)
             inputs = ((parameter, self._use(parameter, _Place(self._providers), chain)),)
             node = self._parameters[parameter.name] = self._node(Source.PARAMETER, parameter.name, inputs=inputs)
@@ -133,7 +146,7 @@ class Resolver:
         step = (signatures.key_of(marker.dependency), place)
         node = self._resolved.get(step) if marker.use_cache else None
         if node is None:
-            self._enter(step, (*chain, Link(name_of(marker.dependency), location(marker.dependency))))
+            self._enter(step, (*chain, (name_of(marker.dependency), location(marker.dependency))))
             node = self._load(marker.dependency, place, chain)
             self._open.remove(step)
             if marker.use_cache:
@@ -148,12 +161,15 @@ class Resolver:
         found = self._find(key, place)
         lifetime = lifetime_of(loader) if lifetime is EMPTY else lifetime
         if found is not None and lifetime and (lifetime_of(found.override.target) or lifetime == "call"):
-            lifetime = None
-        if lifetime and key not in place.building and self._owner_holds(found, lifetime):
+            lifetime = None  # A replacement takes over the loader's lifetime, unless it has one of its own.
+        if lifetime and key != place.building and self._may_keep(found, lifetime):
             if _NARROWNESS[lifetime] > _NARROWNESS[place.lifetime]:
                 raise _too_narrow(place, f"`{name_of(loader)}`, which lasts for one {lifetime}", chain, loader)
             if lifetime != "call" and getattr(self.scope, lifetime) is not None:
-                return self._node(Source.KEPT, name_of(loader), Kept(lifetime, loader, place.providers, chain), key)
+                # An agent's value is built under the agent's own scope, where this scope's slots mean nothing.
+                replacing = place.replacing if lifetime == "session" else frozenset()
+                kept = Kept(lifetime, loader, place.providers, replacing, chain)
+                return self._node(Source.KEPT, name_of(loader), kept, key)
             place = place._replace(lifetime=lifetime)
         node = (
             self._original(loader, key, place, chain) if found is None else self._replace(loader, found, place, chain)
@@ -161,8 +177,8 @@ class Resolver:
         if isinstance(loader, Variable):
             node.variable = loader
             node.name = loader.name
-            remark = ", no default" if node.source is Source.UNBOUND and loader._default is EMPTY else ""
-            node.chain = (*chain, Link(f"Implicit `{loader.name}`{remark}", ""))
+            remark = ", no default" if node.source is Source.UNBOUND and default_of(loader) is EMPTY else ""
+            node.chain = (*chain, (f"Implicit `{loader.name}`{remark}", ""))
         return node
 
     def _find(self, key: Hashable, place: _Place) -> _Found | None:
@@ -174,30 +190,30 @@ class Resolver:
                 return _Found(entry.override, Slot(key, depth), entry)
             entry, depth = entry.beneath, depth + 1
         for provider in place.providers:
-            default = provider._defaults.get(key)
+            default = defaults_of(provider).get(key)
             if default is not None and default not in place.replacing:
                 return _Found(default, default, None)
         return None
 
-    def _owner_holds(self, found: _Found | None, lifetime: str) -> bool:
-        """Whether an override, if there is one, is among the bindings of whoever would keep its value."""
+    def _may_keep(self, found: _Found | None, lifetime: str) -> bool:
+        """An agent may keep the value of its own override, and a session that of its own or its agent's."""
         if found is None or found.entry is None:
             return True
-        owner = found.entry.owner
-        return owner is not None and (
-            owner is self.scope.agent or (owner is self.scope.session and lifetime != "agent")
-        )
+        allowed = (self.scope.agent,) if lifetime == "agent" else (self.scope.agent, self.scope.session)
+        return found.entry.keeper is not None and found.entry.keeper in allowed
 
     def _original(self, loader: Loader, key: Hashable, place: _Place, chain: Chain) -> Node:
         if not isinstance(loader, Variable):
             function = signatures.unwrap(loader)
             return self._call(loader, function, signatures.signature_of(function), key, place, chain)
         # An identity's default must not stand in for every tenant in a value that all of them share.
-        if loader._default is EMPTY or (loader.identity and place.lifetime == "agent" and place.building):
+        if default_of(loader) is EMPTY or (
+            loader.identity and place.lifetime == "agent" and place.building is not None
+        ):
             return self._node(Source.UNBOUND, loader.name, key=key)
-        if isinstance(loader._default, list | dict | set):
-            return self._node(Source.CALL, loader.name, partial(copy.deepcopy, loader._default), key)
-        return self._node(Source.VALUE, loader.name, loader._default, key)
+        if isinstance(default_of(loader), list | dict | set):
+            return self._node(Source.CALL, loader.name, partial(copy.deepcopy, default_of(loader)), key)
+        return self._node(Source.VALUE, loader.name, default_of(loader), key)
 
     def _replace(self, loader: Loader, found: _Found, place: _Place, chain: Chain) -> Node:
         override, target = found.override, found.override.target
@@ -212,11 +228,11 @@ class Resolver:
         elif isinstance(target, Variable) or lifetime_of(target):
             # A replacement is kept no longer than the agent or session that supplied it.
             level = lifetime_of(target)
-            if level in ("agent", "session") and not self._owner_holds(found, level):
-                level = "session" if self._owner_holds(found, "session") else None
+            if level in ("agent", "session") and not self._may_keep(found, level):
+                level = "session" if self._may_keep(found, "session") else None
             inner = self._load(target, place, chain, level)
             inputs = ((_RESULT, self._shared.setdefault(inner.structure, inner)),)
-            node = self._node(Source.CALL, name_of(loader), _same, found.mark, inputs=inputs)
+            node = self._node(Source.CALL, name_of(loader), same_value, found.mark, inputs=inputs)
         else:
             node = self._call(target, signatures.unwrap(target), override.signature, found.mark, place, chain)
             node.name = name_of(loader)
@@ -234,7 +250,7 @@ class Resolver:
         for parameter in signature.parameters:
             if parameter.opaque:
                 raise signatures.unresolved_hint(loader, parameter)
-            below = (*chain, Link(f"{name_of(loader)}({parameter.name})", location(loader)))
+            below = (*chain, (f"{name_of(loader)}({parameter.name})", location(loader)))
             if parameter.marker is not None:
                 inputs.append((parameter, self._use(parameter, place, below)))
             elif parameter.default is EMPTY:
@@ -263,16 +279,16 @@ class Resolver:
         return node
 
 
-def _same(value: Any) -> Any:
+def same_value(value: Any) -> Any:
     return value
 
 
-_RESULT = signatures.signature_of(_same).parameters[0]
+_RESULT = signatures.signature_of(same_value).parameters[0]
 
 
 def _too_narrow(place: _Place, what: str, chain: Chain, loader: Loader | None = None) -> DeclarationError:
     if loader is not None:
-        chain = (*chain, Link(name_of(loader), location(loader)))
+        chain = (*chain, (name_of(loader), location(loader)))
     return DeclarationError(
         f"a loader with the {place.lifetime} lifetime needs {what}.\n\n{draw(chain)}\n\n"
         "It would keep one caller's value for the next. Shorten its lifetime, or split it in two."

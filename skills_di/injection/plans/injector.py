@@ -4,17 +4,17 @@ import enum
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 from skills_di.errors import DeclarationError, UsageError
 from skills_di.injection.callables import signatures
 from skills_di.injection.callables.signatures import EMPTY, Kind, Parameter, Signature, name_of
-from skills_di.injection.markers import hidden
+from skills_di.injection.markers import IgnoreDepends, hidden
 from skills_di.injection.plans import chains
 from skills_di.injection.plans.compiler import MissingArgument, Mode, Writer
+from skills_di.injection.plans.exposure import refuse_exposure
 from skills_di.injection.plans.graph import Kept, Node, Resolver, Source
-from skills_di.injection.running.run import Run
-from skills_di.injection.state import Defaults, Loader, Scope, remember
+from skills_di.injection.state import Defaults, Loader, Scope, Shape, Variable, remember
 
 
 class Purpose(enum.Enum):
@@ -33,27 +33,12 @@ class Plan:
     function: Callable[..., Any]
     mode: Mode
     needs_run: bool
+    """False if it has nothing to clean up, so that it can be called with no `Run`."""
     needs_task: bool
     """True if its clean-up awaits, and so has to be kept from cancellation."""
     epoch: int
     nodes: Mapping[str, Node]
     """For each parameter that a loader supplies."""
-
-    def call(self, run: Run, scope: Scope, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
-        try:
-            result = self.function(run, scope, args, kwargs)
-        except BaseException as error:
-            run.close(error)
-        run.close(None)
-        return result
-
-    async def call_async(self, run: Run, scope: Scope, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
-        try:
-            result = await self.function(run, scope, args, kwargs)
-        except BaseException as error:
-            await run.close_async(error)
-        await run.close_async(None)
-        return result
 
 
 def all_nodes(roots: Iterable[Node]) -> list[Node]:
@@ -100,14 +85,14 @@ class Injector:
         else:
             cache, key = self._plans, (shape, purpose._value_, positional, *names)
         plan: Plan | None = cache.get(key)
-        if plan is None or plan.epoch != Defaults._epoch:
+        if plan is None or plan.epoch != Shape.epoch:
             remember(cache, key, plan := self._compile(scope, purpose, positional, tuple(names)))
         return plan
 
     def resolve(self, scope: Scope, purpose: Purpose, positional: int, names: Iterable[str]) -> dict[str, Node]:
         """The graph below each parameter that a loader would supply, visible ones first."""
         given = self._given(positional, names)
-        # A method's instance, like anything else that is hidden, is not for a model's call to hand to loaders.
+        # In a model's call, loaders may take only the named arguments. The rest, such as `self`, are not the model's.
         shared = {name: where for name, where in given.items() if purpose is Purpose.DIRECT or isinstance(where, str)}
         wanted = []
         for parameter in self.signature.parameters:
@@ -126,17 +111,8 @@ class Injector:
         roots = resolver.parameters(self.provider, sorted(wanted, key=lambda parameter: not parameter.visible))
         for parameter in wanted:
             if parameter.visible and purpose is not Purpose.DIRECT:
-                self._refuse_exposure(parameter.name, roots[parameter.name])
+                refuse_exposure(self.subject, roots[parameter.name], scope)
         return roots
-
-    def _refuse_exposure(self, name: str, root: Node) -> None:
-        for node in root.walk():
-            if node.variable is not None and (node.variable.identity or node.variable.secret):
-                raise DeclarationError(
-                    f"parameter `{name}` of {self.subject} uses Depends, so the model may set it, but its value comes "
-                    f"from the {'identity' if node.variable.identity else 'secret'} `{node.variable.name}`."
-                    f"\n\n{chains.draw(node.chain)}\n\nUse IgnoreDepends."
-                )
 
     def requirements(self, scope: Scope, purpose: Purpose, positional: int, names: Iterable[str]) -> list[Kept]:
         """Raise `UnboundError` if a hidden parameter cannot be supplied; return the kept values that they need."""
@@ -158,7 +134,7 @@ class Injector:
         return given
 
     def _compile(self, scope: Scope, purpose: Purpose, positional: int, names: tuple[str, ...]) -> Plan:
-        epoch = Defaults._epoch
+        epoch = Shape.epoch
         for_model = purpose in (Purpose.TOOL, Purpose.FILL)
         roots = self.resolve(scope, purpose, positional, names)
         for root in roots.values():
@@ -170,7 +146,7 @@ class Injector:
             result = "{" + ", ".join(f"{name!r}: {value}" for name, value in values.items()) + "}"
         else:
             if purpose is Purpose.TOOL:
-                writer.line("run.checkpoint()")
+                writer.line("run.begin()")
             arguments = self._arguments(writer, purpose, positional, names, values)
             result = writer.call(writer.constant(self.function), arguments, self.signature.kind)
         return make_plan(writer, result, mode, roots, epoch)
@@ -221,6 +197,18 @@ class Injector:
         if keywords and purpose is Purpose.DIRECT:
             arguments.append("**{" + ", ".join(f"{name!r}: {writer.argument(name)}" for name in keywords) + "}")
         return arguments
+
+
+def reader_of(implicit: Variable) -> Injector:
+    """A function that only returns the implicit's value. Its plans run whichever loader supplies that."""
+    if (reader := vars(implicit).get("_reader")) is None:
+        marker = IgnoreDepends(cast(Loader, implicit))
+
+        def read(value: Any = marker) -> Any:
+            return value
+
+        reader = vars(implicit)["_reader"] = Injector(read, subject=f"`{implicit.name}.get()`")
+    return reader
 
 
 def async_in_sync(subject: str, loader: str) -> UsageError:

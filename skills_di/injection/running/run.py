@@ -1,12 +1,14 @@
-"""The generator loaders that one call has open."""
+"""`Run`: one run of a plan, and the generator loaders that it has open."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, asynccontextmanager, contextmanager
 from functools import partial
 from typing import Any
 
+from skills_di.injection.plans.injector import Plan
 from skills_di.injection.running.threads import PinnedThread
+from skills_di.injection.state import Scope
 
 
 class Run:
@@ -16,14 +18,16 @@ class Run:
     swallows the error does not make the call a success.
     """
 
-    __slots__ = ("_lasting", "_open", "_thread", "closing", "loop", "stopped")
+    __slots__ = ("_lasting", "_open", "_thread", "began", "closing", "loop", "stopped")
 
     def __init__(self, loop: asyncio.AbstractEventLoop | None = None, *, lasting: bool = False) -> None:
         self._lasting = lasting
         self.loop = loop
-        """Where a worker thread may have async long-lived values built."""
+        """For a run on a worker thread: the event loop on which async long-lived values are built."""
         self.stopped: BaseException | None = None
         """The timeout or cancellation that ended the call for its caller."""
+        self.began = False
+        """True once a tool's loaders are done and its body has been called."""
         self.closing = False
         self._open: list[tuple[Any, str]] = []
         self._thread: PinnedThread | None = None
@@ -36,9 +40,27 @@ class Run:
     def on_thread(self) -> bool:
         return self._thread is not None
 
-    def checkpoint(self) -> None:
+    def call(self, plan: Plan, scope: Scope, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
+        try:
+            result = plan.function(self, scope, args, kwargs)
+        except BaseException as error:
+            self.close(error)
+        self.close(None)
+        return result
+
+    async def call_async(self, plan: Plan, scope: Scope, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
+        try:
+            result = await plan.function(self, scope, args, kwargs)
+        except BaseException as error:
+            await self.close_async(error)
+        await self.close_async(None)
+        return result
+
+    def begin(self) -> None:
+        """A plan calls this just before a tool's body, which must not start if its caller has given up."""
         if self.stopped is not None:
             raise self.stopped
+        self.began = True
 
     def enter(self, generator: Any, where: str = "inline") -> Any:
         manager = generator if isinstance(generator, AbstractContextManager) else contextmanager(lambda: generator)()

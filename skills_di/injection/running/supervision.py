@@ -4,17 +4,17 @@ import asyncio
 import logging
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
-from contextvars import Context
+from contextvars import Context, copy_context
 from typing import Any
 
 from skills_di.injection.plans.compiler import Mode
-from skills_di.injection.plans.injector import Plan
+from skills_di.injection.plans.injector import Plan, Purpose, reader_of
 from skills_di.injection.running.run import Run
 from skills_di.injection.running.threads import Outcome, capture, finish, pool
-from skills_di.injection.state import NO_SCOPE, current_scope
+from skills_di.injection.state import NO_SCOPE, Variable, current_scope
 
 GRACE_SECONDS = 1.0
-"""How long a caller waits for a stopped call that may not be able to stop."""
+"""How long a caller waits for a call to end after stopping it. A thread cannot be made to stop."""
 
 logger = logging.getLogger("skills_di")
 _detached: set[asyncio.Future[Any]] = set()
@@ -30,6 +30,7 @@ async def supervise(
     args: tuple[Any, ...],
     kwargs: Mapping[str, Any],
     *,
+    run: Run | None = None,
     timeout: float | None = None,
     on_detach: Callable[[Future[Any]], None] | None = None,
 ) -> Any:
@@ -39,18 +40,18 @@ async def supervise(
     this function; `on_detach` then gets a future that is done when the call, clean-up included, has ended.
     """
     loop = asyncio.get_running_loop()
-    run, scope = Run(loop), context.get(current_scope, NO_SCOPE)
+    run, scope = run or Run(loop), context.get(current_scope, NO_SCOPE)
     job: Future[Any] | None = None
     work: asyncio.Future[Outcome[Any]]
 
     async def in_task() -> Outcome[Any]:
         try:
-            return Outcome(await plan.call_async(run, scope, args, kwargs))
+            return Outcome(await run.call_async(plan, scope, args, kwargs))
         except BaseException as error:
             return Outcome(error=error)
 
     if plan.mode is Mode.SYNC:
-        job = pool().submit(context.run, capture, plan.call, run, scope, args, kwargs)
+        job = pool().submit(context.run, capture, run.call, plan, scope, args, kwargs)
         work = asyncio.wrap_future(job)
     else:
         work = loop.create_task(in_task(), context=context)
@@ -72,6 +73,20 @@ async def supervise(
     raise TimedOut(message)
 
 
+async def load(implicit: Variable, context: Context, *, blocking: bool = False) -> Any:
+    """What the loader of an implicit gives in this context. With `blocking`, a sync one runs on a thread."""
+    plan = reader_of(implicit).plan(context[current_scope], Purpose.TOOL if blocking else Purpose.HOOK, 0, ())
+    return await supervise(plan, context, (), {})
+
+
+def load_sync(implicit: Variable, loop: asyncio.AbstractEventLoop | None = None) -> Any:
+    """`load`, for sync code. A worker thread passes the event loop on which an async loader may run."""
+    if loop is not None:
+        return asyncio.run_coroutine_threadsafe(load(implicit, copy_context(), blocking=True), loop).result()
+    scope = current_scope.get()
+    return Run().call(reader_of(implicit).plan(scope, Purpose.DIRECT, 0, ()), scope, (), {})
+
+
 async def _stop(
     run: Run,
     work: asyncio.Future[Outcome[Any]],
@@ -82,7 +97,7 @@ async def _stop(
     def report(ended: asyncio.Future[Outcome[Any]] | Future[Outcome[Any]]) -> None:
         error = None if ended.cancelled() else ended.result().error
         if error is not None and error is not run.stopped:
-            # Its type alone: nothing here knows which secrets its text may hold.
+            # Only its type: its text may hold a secret.
             logger.error("a stopped call failed in its clean-up with %s", type(error).__name__)
 
     (job or work).add_done_callback(report)
@@ -94,7 +109,7 @@ async def _stop(
         if not work.done():
             ended = job or _end_of(work)
             if job is not None:
-                work.cancel()  # Unties the job from this event loop, which may close before it ends.
+                work.cancel()  # Or the thread would report to this event loop, which may have closed by then.
             if on_detach is not None:
                 on_detach(ended)
 

@@ -37,13 +37,32 @@ def capture(function: Callable[..., T], /, *args: Any) -> Outcome[T]:
         return Outcome(error=error)
 
 
+def after_fork(function: Callable[[], T]) -> Callable[[], T]:
+    """Have the function run in each forked child."""
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=function)
+    return function
+
+
+def keep_for_ever(inherited: object) -> None:
+    """Never free an object, not even at exit. That would run the `finally` of any generator that it holds."""
+    import ctypes
+
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(inherited))
+
+
+lock = threading.RLock()
+"""Guards each short step that threads must not interleave. A fork waits for it, so no child inherits it held."""
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
+
+
 @cache
 def pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(MAX_THREADS, thread_name_prefix="skills-di")
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=pool.cache_clear)
+after_fork(pool.cache_clear)
 
 
 async def finish(work: asyncio.Future[Any], timeout: float | None = None) -> None:
@@ -98,7 +117,7 @@ class PinnedThread:
     """
 
     def __init__(self, *, lasting: bool = False) -> None:
-        """A `lasting` one is not from the pool, whose threads the interpreter waits for before anything closes."""
+        """A `lasting` one is a daemon. At exit Python waits for the pool's threads, which would be for ever."""
         self._jobs: SimpleQueue[tuple[Callable[[], Any], Context, Future[Any]] | None] = SimpleQueue()
         self._mirror = Mirror()
         if lasting:

@@ -1,7 +1,6 @@
 """An MCP server as a skill."""
 
 import asyncio
-import logging
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import AsyncExitStack
@@ -20,16 +19,10 @@ from skills_di.injection.state import Loader
 from skills_di.integrations.mcp.pins import PinnedParameters, Pins, ToolPins, pinning
 from skills_di.integrations.mcp.stripping import description_without, schema_without
 from skills_di.limits import require_positive
-from skills_di.tools.calling.door import UNKNOWN
-from skills_di.tools.kinds.schema import Keywords
-from skills_di.tools.options import Approval
-from skills_di.tools.skillset import SkillSet
-from skills_di.tools.tool import Tool
+from skills_di.tools.hosting import UNKNOWN, Approval, Keywords, SkillSet, Tool, blueprint_of, logger
 
 MOST_PAGES = 1000
 MOST_TOOLS = 10_000
-
-logger = logging.getLogger("skills_di")
 
 
 class MCPSkill(SkillSet):
@@ -166,7 +159,7 @@ class MCPSkill(SkillSet):
         tool = Tool.from_schema(definition, pinning(partial(_call, client, remote.name, writes), loaders), **options)
         if not pins:
             return tool
-        return Tool(replace(tool._blueprint, parameters=PinnedParameters(remote.name, tool.parameters, pins)))
+        return Tool(replace(blueprint_of(tool), parameters=PinnedParameters(remote.name, tool.parameters, pins)))
 
 
 def _read_server(server: Any, headers: object, env: Mapping[str, str] | None) -> str | StdioServerParameters:
@@ -182,7 +175,7 @@ def _read_server(server: Any, headers: object, env: Mapping[str, str] | None) ->
 
 
 def _declared_arguments(remote: types.Tool) -> Sequence[str]:
-    return Tool.from_schema({"name": remote.name, "parameters": remote.input_schema})._blueprint.keywords
+    return blueprint_of(Tool.from_schema({"name": remote.name, "parameters": remote.input_schema})).keywords
 
 
 async def _list_tools(client: Client) -> list[types.Tool]:

@@ -9,11 +9,9 @@ from mcp import MCPError, types
 from mcp.server.context import ServerRequestContext
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS, is_version_at_least
 
-from skills_di.integrations.approvals import DECLINED, STALE, OpenQuestions, call_or_ask, refusal
+from skills_di.integrations.approvals import DECLINED, Questions
 from skills_di.messages import ToolCall
-from skills_di.tools.calling.policy import Decision
-from skills_di.tools.results import ToolResult
-from skills_di.tools.toolbox import Toolbox
+from skills_di.tools.hosting import Decision, ToolResult, View
 
 ANSWER_SECONDS = 600
 KEY = "approval"
@@ -29,31 +27,26 @@ class Elicitor:
     """Runs calls, and asks about those that need approval in the way that the request's protocol version has."""
 
     def __init__(self) -> None:
-        self._questions = OpenQuestions(ANSWER_SECONDS)
+        self._questions = Questions(ANSWER_SECONDS)
 
     async def call(
-        self, view: Toolbox, context: ServerRequestContext, params: types.CallToolRequestParams
+        self, view: View, context: ServerRequestContext, params: types.CallToolRequestParams
     ) -> ToolResult | types.InputRequiredResult:
+        name, arguments = params.name, params.arguments
         if params.request_state is not None:
-            return await self._answered(view, params, params.request_state)
-        if view._approver is not None or not _can_ask(context):
-            return await view.call(params.name, params.arguments)
+            approves = _approves((params.input_responses or {}).get(KEY))
+            return await self._questions.answer(view, params.request_state, name, arguments, approves=approves)
+        if view.approver is not None or not _can_ask(context):
+            return await view.call(name, arguments)
         if context.protocol_version not in MODERN_PROTOCOL_VERSIONS:
-            return await view.call(params.name, params.arguments, approver=partial(_ask_now, context))
+            return await view.call(name, arguments, approver=partial(_ask_now, context))
         # From 2026-07-28 a server sends no requests: it returns the question, and the client repeats the call.
-        outcome = await call_or_ask(view, params.name, params.arguments)
+        ticket = secrets.token_urlsafe()
+        outcome = await self._questions.call(view, ticket, name, arguments)
         if isinstance(outcome, ToolResult):
             return outcome
-        ticket = secrets.token_urlsafe()
-        await self._questions.put(view, ticket, params.name, params.arguments, outcome)
-        form = types.ElicitRequestFormParams(message=_message(outcome.call), requested_schema=FORM)
+        form = types.ElicitRequestFormParams(message=_message(outcome), requested_schema=FORM)
         return types.InputRequiredResult(input_requests={KEY: types.ElicitRequest(params=form)}, request_state=ticket)
-
-    async def _answered(self, view: Toolbox, params: types.CallToolRequestParams, ticket: str) -> ToolResult:
-        question = await self._questions.take(view, ticket, params.name, params.arguments)
-        if question is None or not _approves((params.input_responses or {}).get(KEY)):
-            return refusal(STALE if question is None else DECLINED)
-        return await question.run_approved(view, params.name, params.arguments)
 
 
 def _can_ask(context: ServerRequestContext) -> bool:
@@ -80,7 +73,6 @@ def _approves(answer: object) -> bool:
 
 
 def _message(call: ToolCall) -> str:
-    # A model wrote the arguments, so nothing in them may redraw or reorder what the user reads.
-    arguments = json.dumps(call.arguments, ensure_ascii=False)
-    shown = "".join(char if char.isprintable() else json.dumps(char)[1:-1] for char in arguments)
-    return f"Run `{call.tool}` with {shown}? {call.reason}".rstrip()
+    # A model wrote the arguments, and a policy's reason may quote them. Neither may redraw or reorder what is shown.
+    text = f"Run `{call.tool}` with {json.dumps(call.arguments, ensure_ascii=False)}? {call.reason}".rstrip()
+    return "".join(char if char.isprintable() else json.dumps(char)[1:-1] for char in text)

@@ -22,10 +22,8 @@ from skills_di.errors import DeclarationError, ScopeMismatch, UsageError
 from skills_di.injection.implicit import Implicit
 from skills_di.injection.running.threads import finish
 from skills_di.injection.scopes import Scopes, read_scopes
-from skills_di.integrations.hosting import ScopesHook, ask_hook, checked_hook, checked_toolbox, identity_of
 from skills_di.integrations.mcp.server import build_server
-from skills_di.tools.calling.identity import owner_text
-from skills_di.tools.toolbox import Toolbox
+from skills_di.tools.hosting import ScopesHook, Toolbox, ask_hook, checked_hook, view_of
 
 LOOPBACK = ("127.0.0.1", "localhost", "[::1]")
 SCOPES = "skills_di.scopes"
@@ -58,7 +56,7 @@ class MCPApp:
     ) -> None:
         if isinstance(allowed_hosts, str) or isinstance(allowed_origins, str):
             raise DeclarationError('allowed_hosts= and allowed_origins= take lists, as in ["example.com"].')
-        self._toolbox = checked_toolbox(toolbox)
+        self._toolbox, self._view = toolbox, view_of(toolbox)
         self._identify = checked_hook(identify, "identify")
         self._name = name
         self._security = TransportSecuritySettings(
@@ -71,7 +69,7 @@ class MCPApp:
     async def lifespan(self, app: object = None) -> AsyncIterator[None]:
         """Open the toolbox and serve for the length of the block, then close it."""
         async with self._toolbox:
-            server = build_server(self._toolbox, self._name, _scopes_of)
+            server = build_server(self._view, self._name, _scopes_of)
             sessions = StreamableHTTPSessionManager(server, security_settings=self._security)
             async with sessions.run():
                 self._sessions = sessions
@@ -111,7 +109,7 @@ class MCPApp:
                 'told from another\'s. Bind one, as in Implicit[str]("user", identity=True).bind(...).'
             )
         try:
-            owner = owner_text(await identity_of(self._toolbox.scoped(overrides)))
+            owner = (await self._view.under(overrides).identity()).as_text()
         except ScopeMismatch:
             raise HTTPException(403, "This server is bound to another identity.") from None
         # The SDK gives a session only to the `user` who opened it, so nobody else can read its stream or answer for it.

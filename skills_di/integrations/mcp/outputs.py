@@ -7,12 +7,12 @@ from jsonschema import Draft202012Validator
 from mcp.types import CallToolResult, TextContent
 from pydantic import PydanticUndefinedAnnotation, PydanticUserError, TypeAdapter
 
-from skills_di.tools.results import ToolResult
+from skills_di.tools.hosting import ToolResult
 
 UNFIT = "The tool ran, but its result was cut or does not fit its output schema. Here it is as text:\n"
 
 
-class Output:
+class OutputSchema:
     """The output schema of one return type. `schema` is None if the type is text, or says nothing in JSON Schema."""
 
     def __init__(self, returns: Any) -> None:

@@ -9,10 +9,9 @@ from skills_di.errors import DeclarationError
 from skills_di.injection.markers import IgnoreDepends
 from skills_di.injection.state import Loader
 from skills_di.integrations.mcp.stripping import folded
+from skills_di.json_values import to_json_value
 from skills_di.limits import Limits
-from skills_di.tools.results import to_json_value
-from skills_di.tools.schemas.arguments import unknown_arguments
-from skills_di.tools.schemas.given import SchemaParameters
+from skills_di.tools.hosting import SchemaParameters, unknown_arguments
 
 Schema = dict[str, Any]
 

@@ -11,9 +11,8 @@ from typing import Any, TextIO
 import anyio
 from mcp.server.stdio import stdio_server
 
-from skills_di.integrations.hosting import checked_toolbox
 from skills_di.integrations.mcp.server import build_server
-from skills_di.tools.toolbox import Toolbox
+from skills_di.tools.hosting import Toolbox, view_of
 
 
 async def serve_stdio(toolbox: Toolbox, *, name: str = "skills-di") -> None:
@@ -26,9 +25,10 @@ async def serve_stdio(toolbox: Toolbox, *, name: str = "skills-di") -> None:
     Args:
         name: What the server calls itself.
     """
+    view_of(toolbox)  # Raises if it is not one.
     with _private_stdout() as wire, _private_stdin() as source:
-        async with checked_toolbox(toolbox), toolbox.scoped() as view:
-            server = build_server(view, name)
+        async with toolbox, toolbox.scoped() as conversation:
+            server = build_server(view_of(conversation), name)
             lines: Any = _lines(source)  # The SDK asks for a file, and only iterates over it.
             async with stdio_server(stdin=lines, stdout=anyio.wrap_file(wire)) as (incoming, outgoing):
                 await server.run(incoming, outgoing, server.create_initialization_options())

@@ -6,10 +6,11 @@ from typing import Any
 
 from skills_di.errors import DeclarationError, UsageError
 from skills_di.injection.callables.signatures import name_of
-from skills_di.injection.implicit import Implicit, implicits_named
-from skills_di.injection.state import Override, Variable
+from skills_di.injection.implicit import Implicit
+from skills_di.injection.state import Override
 from skills_di.integrations.temporal.wire import Binding
-from skills_di.tools.results import to_json_value
+from skills_di.json_values import to_json_value
+from skills_di.tools.hosting import Runtime
 
 _SECRET = (
     "the implicit `{name}` is secret, and what a client sends stays in Temporal's history. Give the worker's agent "
@@ -38,11 +39,10 @@ def to_binding(override: Override, *, ambient: bool) -> Binding:
     )
 
 
-def to_override(binding: Binding, declared: Mapping[str, Variable]) -> Override:
+def to_override(binding: Binding, runtime: Runtime) -> Override:
     """The value, validated, under the worker's own implicit of that name."""
     name = binding.name
-    # A tool may read an implicit with `.get()` alone, so the agent's declarations need not mention it.
-    found = [known] if isinstance(known := declared.get(name), Implicit) else implicits_named(name)
+    found = runtime.implicits_named(name)
     if len(found) != 1:
         raise DeclarationError(
             f"the client bound `{name}`, and the worker has {len(found)} implicits of that name. It needs exactly one."

@@ -13,7 +13,7 @@ from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError
 from typing_extensions import TypeForm
 
-from skills_di.agent.turns.outputs import output_for
+from skills_di.agent.hosting import no_json_form, output_for
 from skills_di.errors import ApprovalRequired, LimitExceeded, UsageError
 from skills_di.injection.running.threads import finish
 from skills_di.injection.scopes import Scopes, read_scopes
@@ -21,11 +21,11 @@ from skills_di.injection.state import current_scope
 from skills_di.integrations.temporal import wire
 from skills_di.integrations.temporal.bindings import to_binding, to_variables
 from skills_di.integrations.temporal.failures import from_failure
-from skills_di.integrations.temporal.wire import Address, Outcome, OutputFormat, Payload, Request, pack, size, unpack
+from skills_di.integrations.temporal.wire import Address, OutputFormat, Payload, Report, Request, pack, size, unpack
+from skills_di.json_values import to_json_value
 from skills_di.messages import ToolCall
 from skills_di.stores.refusals import check_id
-from skills_di.tools.calling.frame import running_frame
-from skills_di.tools.results import to_json_value
+from skills_di.tools.hosting import identities_in_scope, open_frames, require_identities
 
 T = TypeVar("T")
 
@@ -47,7 +47,7 @@ class TemporalAgent:
             scopes: Items of `implicit.bind(value)`, for implicits that are not secret. Workers know them by name.
             variables: For templates, as JSON values.
         """
-        return TemporalSession(self, id, scopes, variables)
+        return TemporalSession(self._client, self._task_queue, self._name, id, scopes, variables)
 
 
 class TemporalSession:
@@ -57,12 +57,24 @@ class TemporalSession:
     """
 
     def __init__(
-        self, agent: TemporalAgent, session_id: str, scopes: Scopes | None, variables: Mapping[str, Any] | None, /
+        self,
+        client: Client,
+        task_queue: str,
+        agent: str,
+        session_id: str,
+        scopes: Scopes | None,
+        variables: Mapping[str, Any] | None,
+        /,
     ) -> None:
         check_id(session_id)
+        self._client = client
+        self._task_queue = task_queue
         self._agent = agent
+        self._made_under = identities_in_scope()
         self._id = session_id
-        self._bindings = [to_binding(override, ambient=False) for override in read_scopes(scopes)]
+        overrides = read_scopes(scopes)
+        self._own_keys = [override.key for override in overrides]
+        self._bindings = [to_binding(override, ambient=False) for override in overrides]
         self._variables = to_variables(variables or {})
         self._output: Any = None
         self._in_order = asyncio.Lock()
@@ -77,7 +89,7 @@ class TemporalSession:
         # Temporal runs one workflow at a time for an id, which keeps turns apart. The identity is part of it, so that
         # someone who asks for another's session neither takes nor waits on the owner's workflow.
         identity = {binding.name: binding.value for binding in self._address().bindings if binding.identity}
-        key = json.dumps([self._agent._task_queue, self._agent._name, self._id, identity], sort_keys=True)
+        key = json.dumps([self._task_queue, self._agent, self._id, identity], sort_keys=True)
         return f"skills-di-{hashlib.sha256(key.encode()).hexdigest()[:32]}"
 
     @overload
@@ -119,9 +131,7 @@ class TemporalSession:
         try:
             content = to_json_value(result)
         except ValueError as error:
-            raise UsageError(
-                f"a result must be text or have a JSON form, and a {type(result).__name__} has none."
-            ) from error
+            raise no_json_form(result) from error
         await self._send(method="supply", call_id=_text(call_id, "a call's id"), content=content)
 
     async def _turn(self, hint: Any, **fields: Any) -> Any:
@@ -132,17 +142,18 @@ class TemporalSession:
             raise ApprovalRequired(outcome.pending)
         return outcome.text if output is None else output.read(outcome.text)
 
-    async def _send(self, **fields: Any) -> Outcome:
-        if (frame := running_frame()) is not None and frame.open and frame.session_id == self._id:
+    async def _send(self, **fields: Any) -> Report:
+        if any(frame.session_id == self._id for frame in open_frames()):
             raise UsageError("a tool cannot use the session that it runs in. Use another session.")
         payload = self._payload(**fields)
         async with self._in_order:
             return await self._run(payload, self.workflow_id)
 
     def _address(self) -> Address:
+        require_identities(self._made_under, [*identities_in_scope(), *self._own_keys])
         ambient = [to_binding(entry.override, ambient=True) for entry in current_scope.get().entries.values()]
         return Address(
-            agent=self._agent._name, session=self._id, bindings=[*ambient, *self._bindings], variables=self._variables
+            agent=self._agent, session=self._id, bindings=[*ambient, *self._bindings], variables=self._variables
         )
 
     def _payload(self, **fields: Any) -> Payload:
@@ -160,11 +171,11 @@ class TemporalSession:
             )
         return payload
 
-    async def _run(self, payload: Payload, workflow_id: str) -> Outcome:
-        client = self._agent._client
+    async def _run(self, payload: Payload, workflow_id: str) -> Report:
+        client = self._client
         while True:
             try:
-                return unpack(Outcome, await self._execute(payload, workflow_id))
+                return unpack(Report, await self._execute(payload, workflow_id))
             except WorkflowFailureError as error:
                 raise from_failure(error.cause) from error
             except WorkflowAlreadyStartedError as running:
@@ -172,7 +183,7 @@ class TemporalSession:
                     await client.get_workflow_handle(workflow_id, run_id=running.run_id).result()
 
     async def _execute(self, payload: Payload, workflow_id: str) -> Payload:
-        client, task_queue = self._agent._client, self._agent._task_queue
+        client, task_queue = self._client, self._task_queue
         starting: asyncio.Future[WorkflowHandle[Any, Payload]] = asyncio.ensure_future(
             client.start_workflow(wire.WORKFLOW, payload, id=workflow_id, task_queue=task_queue)
         )

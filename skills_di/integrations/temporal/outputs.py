@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, TypeAdapter
 
 from skills_di._extras import needs_extra
-from skills_di.agent.turns.outputs import Output
+from skills_di.agent.hosting import Output
 from skills_di.integrations.temporal.wire import OutputFormat
 
 

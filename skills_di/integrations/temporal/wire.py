@@ -10,7 +10,7 @@ from typing import Any, Literal, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
-from skills_di.agent.turns.loop import Progress, Status
+from skills_di.agent.hosting import Progress, Status
 from skills_di.errors import UsageError
 from skills_di.messages import ToolCall
 
@@ -98,7 +98,7 @@ class Step:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Outcome:
+class Report:
     """The result of an activity, and that of the workflow."""
 
     hold: Hold | None = None
@@ -109,10 +109,10 @@ class Outcome:
 
 
 Payload = dict[str, Any]
-_ADAPTERS: dict[type, TypeAdapter[Any]] = {kind: TypeAdapter(kind) for kind in (Request, Step, Outcome)}
+_ADAPTERS: dict[type, TypeAdapter[Any]] = {kind: TypeAdapter(kind) for kind in (Request, Step, Report)}
 
 
-def pack(value: Address | Request | Step | Outcome) -> Payload:
+def pack(value: Address | Request | Step | Report) -> Payload:
     return {"version": VERSION} | {name: part for name, part in asdict(value).items() if part is not None}
 
 

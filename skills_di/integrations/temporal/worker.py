@@ -12,8 +12,7 @@ from temporalio.envconfig import ClientConfig
 from temporalio.service import RPCError, RPCStatusCode
 from temporalio.worker import Worker
 
-from skills_di.agent.agent import SkillsAgent
-from skills_di.agent.engine import Engine
+from skills_di.agent.hosting import AgentRuntime, SkillsAgent, runtime_of
 from skills_di.errors import DeclarationError, SkillsError
 from skills_di.integrations.temporal.activities import Activities
 from skills_di.integrations.temporal.wire import TASK_QUEUE
@@ -35,7 +34,7 @@ def create_worker(
     Args:
         options: For `temporalio.worker.Worker`. By default, running steps get 30 seconds to end at shutdown.
     """
-    activities = Activities(_engines(agents))
+    activities = Activities(_runtimes(agents))
     defaults: dict[str, Any] = {
         "graceful_shutdown_timeout": timedelta(seconds=30),
         # A step hears of its cancellation in the reply to a heartbeat, which Temporal would otherwise hold back.
@@ -70,7 +69,7 @@ async def run_worker(
         namespace: By default, from the same configuration, or else `default`.
         options: As for `create_worker`.
     """
-    _engines(agents)
+    _runtimes(agents)
     async with AsyncExitStack() as stack:
         for agent in agents.values():
             await stack.enter_async_context(agent)
@@ -100,7 +99,7 @@ async def _connect(address: str | None, namespace: str | None) -> Client:
     return client
 
 
-def _engines(agents: Mapping[str, SkillsAgent]) -> dict[str, Engine]:
+def _runtimes(agents: Mapping[str, SkillsAgent]) -> dict[str, AgentRuntime]:
     if not (isinstance(agents, Mapping) and agents):
         raise DeclarationError('a worker takes its agents by name, as in {"support": agent}.')
     for name, agent in agents.items():
@@ -111,4 +110,4 @@ def _engines(agents: Mapping[str, SkillsAgent]) -> dict[str, Engine]:
                 f"the agent {name!r} keeps its sessions in memory, where other workers cannot reach them. "
                 'Give it a database that they all share: SkillsAgent(store="postgresql://...").'
             )
-    return {name: agent._engine for name, agent in agents.items()}
+    return {name: runtime_of(agent) for name, agent in agents.items()}

@@ -14,10 +14,10 @@ from temporalio import workflow
 from temporalio.common import RetryPolicy
 from temporalio.exceptions import ActivityError
 
-from skills_di.agent.turns.loop import Progress, Status, run_turn
+from skills_di.agent.hosting import Progress, Status, run_turn
 from skills_di.errors import SessionConflict, SkillsError
 from skills_di.integrations.temporal.failures import from_failure, to_failure
-from skills_di.integrations.temporal.wire import WORKFLOW, Activity, Hold, Outcome, Payload, Request, Step, pack, unpack
+from skills_di.integrations.temporal.wire import WORKFLOW, Activity, Hold, Payload, Report, Request, Step, pack, unpack
 
 # Every step is safe to repeat, a write's too: its second attempt finds the first one's `started` row in the store.
 # Attempts are bounded, so that a call which kills its worker does not go on to kill them all for ever.
@@ -45,7 +45,7 @@ class RequestWorkflow:
         raise failure
 
 
-async def _serve(request: Request) -> Outcome:
+async def _serve(request: Request) -> Report:
     hold, progress = request.hold, None
     if hold is None:
         opened = await _execute(Activity.OPEN, pack(request), _OPENING_HEARTBEAT_SECONDS)
@@ -97,14 +97,14 @@ class _Activities:
         assert status is not None
         return status
 
-    async def end(self, activity: Activity) -> Outcome:
+    async def end(self, activity: Activity) -> Report:
         """Run the step that frees the session. It is too late to cancel."""
         ending = asyncio.create_task(self.step(activity))
         with suppress(asyncio.CancelledError):
             await asyncio.shield(ending)
         return await ending
 
-    async def step(self, activity: Activity, **details: Any) -> Outcome:
+    async def step(self, activity: Activity, **details: Any) -> Report:
         step = Step(request_id=self._request.id, address=self._request.address, hold=self.hold, **details)
         outcome = await _execute(activity, pack(step), self.hold.lease_seconds)
         self.hold = outcome.hold or self.hold
@@ -120,7 +120,7 @@ def _check_may_go_on() -> None:
         raise _HistoryFull
 
 
-async def _execute(activity: Activity, payload: Payload, heartbeat_seconds: float) -> Outcome:
+async def _execute(activity: Activity, payload: Payload, heartbeat_seconds: float) -> Report:
     result = await workflow.execute_activity(
         activity.value,
         payload,
@@ -130,4 +130,4 @@ async def _execute(activity: Activity, payload: Payload, heartbeat_seconds: floa
         # Tools finish their clean-up before the session passes to the next turn.
         cancellation_type=workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
     )
-    return unpack(Outcome, result)
+    return unpack(Report, result)

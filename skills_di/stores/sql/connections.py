@@ -5,7 +5,6 @@ in the process's memory which locks it holds on each file: a child would believe
 waits for SQLite's transactions to end, and the parent closes those connections first.
 """
 
-import ctypes
 import os
 import threading
 from collections.abc import Iterator
@@ -16,6 +15,7 @@ from weakref import WeakSet
 from sqlalchemy import Connection, Engine
 
 from skills_di.errors import StoreError
+from skills_di.injection.running.threads import keep_for_ever
 
 
 class Connections:
@@ -60,7 +60,7 @@ class Connections:
 
     def _adopt(self, process: "_Process") -> None:
         if self not in process.adopted:
-            _keep_forever(self.engine.pool)
+            keep_for_ever(self.engine.pool)
             self.engine.dispose(close=False)
             process.adopted.add(self)
 
@@ -113,14 +113,9 @@ def _after_fork_in_parent() -> None:
 def _after_fork_in_child() -> None:
     while _processes:
         for ending, connections in _processes.popitem()[1].in_use.items():
-            _keep_forever(ending.pop_all())
+            keep_for_ever(ending.pop_all())
             if connections.file:
                 _carried_files.add(connections.file.resolve())
-
-
-def _keep_forever(inherited: object) -> None:
-    """Keep it from being freed, even as the interpreter exits: that could roll back the parent's transaction."""
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object(inherited))
 
 
 if hasattr(os, "register_at_fork"):

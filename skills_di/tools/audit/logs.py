@@ -3,21 +3,25 @@
 import logging
 import time
 import traceback
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from typing import Any, Protocol
 
 from skills_di.errors import DeclarationError
 from skills_di.injection.plans.graph import Node, Source
-from skills_di.injection.secrets import hide, hide_within
+from skills_di.injection.running.threads import on_thread
+from skills_di.injection.secrets import Secrets
 from skills_di.injection.state import current_scope
-from skills_di.records import LogEntry, ToolVersion
+from skills_di.records import LogEntry
 from skills_di.tools.blueprint import Blueprint
 from skills_di.tools.results import ToolResult
 
 logger = logging.getLogger("skills_di")
+Inputs = tuple[dict[str, Any], dict[str, str]]
+"""A call's visible arguments as JSON, and where the value of each parameter came from."""
 
 
 class Log(Protocol):
@@ -40,7 +44,7 @@ def log_calls(log: Log) -> Iterator[None]:
     """Record every run of a tool in the block, by a model or directly from Python. The block is also a `scope`."""
     scope = current_scope.get()
     log_token = active_log.set(checked_log(log))
-    scope_token = current_scope.set(scope.noting_in(set()) if scope.secrets is None else scope)
+    scope_token = current_scope.set(scope.noting_in(Secrets()) if scope.secrets is None else scope)
     try:
         yield
     finally:
@@ -48,60 +52,66 @@ def log_calls(log: Log) -> Iterator[None]:
         active_log.reset(log_token)
 
 
-def report(message: str, error: BaseException, secrets: Collection[str]) -> None:
+def report(message: str, error: BaseException, secrets: Secrets) -> None:
     """Log a failure with its traceback."""
     if secrets:
         # Handlers would format the exception, or read its frames' variables, with the secrets still in it.
-        logger.error("%s\n%s", message, hide("".join(traceback.format_exception(error)), secrets))
+        logger.error("%s\n%s", message, secrets.hide("".join(traceback.format_exception(error))))
     else:
         logger.error("%s", message, exc_info=error)
 
 
-def record(
-    log: Log,
-    blueprint: Blueprint,
-    *,
-    call_id: str,
-    session_id: str | None,
-    values: Mapping[str, Any],
-    given_by: str,
-    nodes: Mapping[str, Node],
-    result: ToolResult,
-    started: float,
-    ended: float,
-    secrets: Collection[str],
-) -> None:
-    """Write one entry. It blocks, and it never raises: a failing log does not fail a call."""
-    name = blueprint.definition.name
+def describe_inputs(
+    blueprint: Blueprint, values: Mapping[str, Any], given_by: str, nodes: Mapping[str, Node]
+) -> Inputs:
+    sources = dict.fromkeys(blueprint.keywords, "default") | dict.fromkeys(values, given_by)
     try:
-        sources = dict.fromkeys(blueprint.keywords, "default") | dict.fromkeys(values, given_by)
-        error = result.content if result.exception is None else f"{type(result.exception).__name__}: {result.content}"
-        entry = LogEntry(
-            time=datetime.now(UTC) - timedelta(seconds=time.perf_counter() - started),
-            tool=name,
-            version=blueprint.version,
-            call_id=call_id,
-            session_id=session_id,
-            arguments=hide_within(blueprint.parameters.to_json(values), secrets),
-            sources=sources | {parameter: describe_source(node) for parameter, node in nodes.items()},
-            output=None if result.is_error else result.content,
-            error=error if result.is_error else None,
-            duration=ended - started,
-        )
-        log.record(entry)
-        _record_version(log, blueprint)
+        arguments = blueprint.parameters.to_json(values)
+    except Exception:  # A value with no JSON form must not cost the whole entry.
+        arguments = {}
+    return arguments, sources | {parameter: describe_source(node) for parameter, node in nodes.items()}
+
+
+def new_entry(
+    tool: str, version: str, call_id: str, session_id: str | None, inputs: Inputs, result: ToolResult, started: float
+) -> LogEntry:
+    """For a call that has just ended. `started` is by `time.perf_counter`."""
+    duration = time.perf_counter() - started
+    error = result.content if result.exception is None else f"{type(result.exception).__name__}: {result.content}"
+    return LogEntry(
+        time=datetime.now(UTC) - timedelta(seconds=duration),
+        tool=tool,
+        version=version,
+        call_id=call_id,
+        session_id=session_id,
+        arguments=inputs[0],
+        sources=inputs[1],
+        output=None if result.is_error else result.content,
+        error=error if result.is_error else None,
+        duration=duration,
+    )
+
+
+def record(log: Log, entry: LogEntry, blueprint: Blueprint | None, secrets: Secrets) -> None:
+    """Write one entry. It blocks, and it never raises: a failing log does not fail a call."""
+    try:
+        log.record(replace(entry, arguments=secrets.hide_within(entry.arguments)))
+        if blueprint is not None and hasattr(log, "record_versions"):
+            recorded = getattr(log, "__dict__", {}).setdefault("_skills_di_versions", set())
+            if blueprint.version not in recorded:
+                log.record_versions([blueprint.version_record])
+                recorded.add(blueprint.version)
     except Exception as failure:
-        report(f"the log could not record a run of `{name}`", failure, secrets)
+        report(f"the log could not record a run of `{entry.tool}`", failure, secrets)
 
 
-def _record_version(log: Log, blueprint: Blueprint) -> None:
-    if not hasattr(log, "record_versions"):
-        return
-    recorded = getattr(log, "__dict__", {}).setdefault("_skills_di_versions", set())
-    if blueprint.version not in recorded:
-        name = blueprint.definition.name
-        log.record_versions([ToolVersion(tool=name, version=blueprint.version, definition=blueprint.content)])
-        recorded.add(blueprint.version)
+async def delete_logs(logs: Iterable[Log | None], session_id: str, *, besides: object) -> None:
+    """Remove a session's entries from each log. `besides` is its store, which has done so already."""
+    for log in {id(log): log for log in logs if log is not None and log is not besides}.values():
+        if hasattr(log, "delete_logs"):
+            await on_thread(log.delete_logs, session_id)
+        else:
+            logger.warning("session %r is deleted, but a log has no `delete_logs`, and keeps its entries", session_id)
 
 
 def describe_source(root: Node) -> str:

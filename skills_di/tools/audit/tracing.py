@@ -1,7 +1,7 @@
 """OpenTelemetry spans in the GenAI conventions. They hold no arguments, results or error text."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import Context
 from typing import Any
 
@@ -20,7 +20,7 @@ class Tracing:
 
     @contextmanager
     def span(self, operation: str, name: str, within: Context, attributes: Mapping[str, Any]) -> Iterator[Any]:
-        """A child of the span that is current in `within`, where it becomes the current one. Pass a copy."""
+        """A child of the span that is current in `within`. It becomes current there, so pass a copy of a context."""
         span = within.run(
             self._tracer.start_span,
             f"{operation} {name}",
@@ -35,6 +35,17 @@ class Tracing:
             raise
         finally:
             span.end()
+
+    def call_span(
+        self, tool: str, call_id: str, session_id: str | None, within: Context
+    ) -> AbstractContextManager[Any]:
+        attributes = {
+            "gen_ai.tool.name": tool,
+            "gen_ai.tool.call.id": call_id,
+            "gen_ai.tool.type": "function",
+            "gen_ai.conversation.id": session_id,
+        }
+        return self.span("execute_tool", tool, within, attributes)
 
     def fail(self, span: Any, error: BaseException | None) -> None:
         span.set_attribute("error.type", "tool_error" if error is None else type(error).__name__)

@@ -1,15 +1,18 @@
-"""The loaders through which a tool learns about its own call."""
+"""The running call: its id, and the loaders through which a tool learns about it."""
 
+import hashlib
 import os
 from collections.abc import Mapping
-from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 from skills_di.errors import UnboundError
 from skills_di.injection.callables.signatures import LIFETIME
-from skills_di.injection.lifetimes import Owner
-from skills_di.tools.calling.identity import Claims, Identity, identity_json
+from skills_di.injection.keeper import Keeper
+from skills_di.injection.plans.exposure import HAS_IDENTITY
+from skills_di.json_values import spelling, to_json_value
+from skills_di.tools.calling.frame import Active, active
+from skills_di.tools.calling.identity import Identity, settle_sync
 from skills_di.tools.calling.tables import DataTables
 
 
@@ -33,24 +36,30 @@ class Call:
     @property
     def identity(self) -> Mapping[str, Any]:
         """The name and JSON value of each identity implicit in effect: a key by which to partition tenants' data."""
-        return identity_json(self._identity)
+        return self._identity.as_json()
 
 
-class Active(NamedTuple):
-    """What the code that runs for a turn can reach. `frame` is a `Frame`, which is built on this module."""
-
-    frame: Any
-    call: Call | None = None
-    tables: DataTables | None = None
-    blueprint: Any = None
-    """Of the tool whose body this is; None in a hook such as a policy."""
+def running_call() -> Active | None:
+    """The call whose body this code runs in, if that call has not ended."""
+    now = active.get()
+    return now if now is not None and now.is_body and not now.has_ended else None
 
 
-active: ContextVar[Active | None] = ContextVar("skills_di.active", default=None)
-
-
-def new_call_id() -> str:
+def random_call_id() -> str:
     return os.urandom(12).hex()
+
+
+def new_call_id(tool: str, arguments: Any) -> str:
+    """Random, except inside another call. If that one runs again, the calls that it makes again get the same ids."""
+    if (outer := running_call()) is None:
+        return random_call_id()
+    try:
+        what = spelling([outer.call_id, tool, to_json_value(arguments)])
+    except (ValueError, RecursionError):  # The call will be refused.
+        return random_call_id()
+    what = hashlib.sha256(what.encode()).hexdigest()
+    repeats = outer.calls_made[what] = outer.calls_made.get(what, 0) + 1
+    return hashlib.sha256(f"{what} {repeats}".encode()).hexdigest()[:24]
 
 
 def current_call() -> Call:
@@ -59,19 +68,23 @@ def current_call() -> Call:
     A function that Python code calls directly gets the call of the tool that it runs in or, outside any, a new one
     with an empty `tool`.
     """
-    if (now := active.get()) is not None and now.call is not None:
-        return now.call
-    identity = Claims(Owner("agent"), ()).settle_sync()
-    return Call(id=new_call_id(), tool="", session_id=None, read_only=False, _identity=identity)
+    if (now := active.get()) is None or now.blueprint is None:
+        identity = settle_sync(Keeper(), ())
+        return Call(id=random_call_id(), tool="", session_id=None, read_only=False, _identity=identity)
+    frame, tool = now.frame, now.blueprint.name
+    return Call(
+        id=now.call_id, tool=tool, session_id=frame.session_id, read_only=now.read_only, _identity=frame.identity
+    )
 
 
 def data_tables() -> DataTables:
     """A loader: `tables: DataTables = IgnoreDepends(data_tables)`."""
-    if (now := active.get()) is None or now.tables is None:
+    if (now := active.get()) is None or now.blueprint is None:
         raise UnboundError("`data_tables` exists only in a call through a session or a Toolbox. Pass that parameter.")
-    return now.tables
+    return DataTables(now.frame.conversation.tables, now.effects)
 
 
 # So that a long-lived loader cannot keep one call's identity or tables.
 setattr(current_call, LIFETIME, "call")
 setattr(data_tables, LIFETIME, "call")
+setattr(current_call, HAS_IDENTITY, True)

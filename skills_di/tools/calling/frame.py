@@ -1,29 +1,61 @@
-"""The environment of one turn, or of one call to a toolbox: who is asking, under what scope and what rules."""
+"""`Frame`: the identity, scope and rules of one turn, or of one call to a toolbox."""
 
-from collections.abc import Iterable
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
-from contextvars import Context, copy_context
-from typing import Any
+from contextlib import suppress
+from contextvars import Context, ContextVar, copy_context
+from dataclasses import dataclass, field
+from typing import Any, Self
 
 from skills_di.errors import LimitExceeded
 from skills_di.injection.implicit import Implicit
-from skills_di.injection.running.threads import changes
-from skills_di.injection.secrets import hide
+from skills_di.injection.running.supervision import load
 from skills_di.injection.state import Override, Scope, current_scope
-from skills_di.messages import Usage
 from skills_di.tools.audit.logs import Log, active_log
 from skills_di.tools.audit.tracing import Tracing
-from skills_di.tools.calling.current import Active, active
+from skills_di.tools.blueprint import Blueprint
+from skills_di.tools.calling.conversation import Conversation
 from skills_di.tools.calling.identity import Identity
-from skills_di.tools.calling.runtime import Conversation
-from skills_di.tools.calling.tables import Rows
-from skills_di.tools.catalog import Offer
+from skills_di.tools.results import Effects
+
+
+@dataclass(slots=True, eq=False)
+class Active:
+    """What the code that runs in a frame can find out about its surroundings: a tool's body, or a hook."""
+
+    frame: "Frame"
+    call_id: str = ""
+    blueprint: Blueprint | None = None
+    """The tool that is being called. None in a subscriber, or in anything else that is not about a call."""
+    is_body: bool = False
+    """False in a hook, such as a policy or a predicate."""
+    effects: Sequence[Effects] = ()
+    """Those that are not yet committed, the outermost caller's first and this call's own last."""
+    caller: "Active | None" = None
+    has_ended: bool = False
+    """A task that the call started may outlive it."""
+    has_written: bool = False
+    """True once a call inside this one has started a write, however that ended."""
+    calls_made: dict[str, int] = field(default_factory=dict)
+
+    @property
+    def read_only(self) -> bool:
+        return self.frame.read_only or (self.blueprint is not None and not self.blueprint.writes)
+
+    def note_write(self) -> None:
+        """This call is about to write. If one of its callers fails from now on, that caller's outcome is unknown."""
+        caller = self.caller
+        while caller is not None:
+            caller.has_written, caller = True, caller.caller
+
+
+active: ContextVar[Active | None] = ContextVar("skills_di.active", default=None)
 
 
 class Frame:
-    """Made from the caller's context, which it copies and never writes to.
+    """It copies the caller's context, and never writes to it. Use it in a `with` block.
 
-    A frame that is opened inside a tool inherits that tool's read-only mode, policies, log and tracing.
+    A frame that opens inside a tool inherits that tool's read-only mode, policies, log and tracing.
     """
 
     def __init__(self, conversation: Conversation, identity: Identity, overrides: tuple[Override, ...]) -> None:
@@ -32,108 +64,107 @@ class Frame:
         self.runtime = runtime = conversation.runtime
         self.identity = identity
         self.limits = runtime.limits
-        self.open = True
-        self.published: list[tuple[str, Rows]] = []
-        self.callee_usage: list[Usage] = []
-        """With the above: what calls have done that the session has yet to commit."""
-
-        outer = active.get()
-        self.parent: Frame | None = outer.frame if outer else None
-        parent = self.parent
-        self.depth: int = parent.depth + 1 if parent else 0
-        if parent and self.depth > min(self.limits.nesting, parent.limits.nesting):
-            limit = min(self.limits.nesting, parent.limits.nesting)
-            raise LimitExceeded(f"agents and tools are nested more than {limit} deep. See Limits(nesting=).")
-        self.session_id: str | None = conversation.id or (parent.session_id if parent else None)
-        self.read_only: bool = runtime.read_only or bool(outer and outer.call and outer.call.read_only)
-        # A policy may itself use tools, which it must not be asked about.
-        self.policed_by: tuple[Frame, ...] = parent.policing if parent and outer and outer.blueprint else ()
+        self.secrets = conversation.keeper.secrets
+        self.is_open = True
+        self.callers: tuple[Frame, ...] = ()
+        """The frames that wait for this one, outermost first."""
+        self.session_id = conversation.id
+        self.read_only = runtime.read_only
         self.log: Log | None = active_log.get() if runtime.log is None else runtime.log
-        self.tracing: Tracing | None = runtime.tracing or (parent.tracing if parent else None)
-        self.scope = self._layer(overrides)
+        self.tracing: Tracing | None = runtime.tracing
+        self._policed_by: tuple[Frame, ...] = ()
+        self._has_loaded_secrets = False
+        self.scope = self._layer(current_scope.get(), overrides)
         self.context = copy_context()
+        if (outer := active.get()) is not None:
+            self._inherit(outer)
+
+    def _inherit(self, outer: Active) -> None:
+        parent = outer.frame
+        # A task that a tool started may begin a turn after that tool's own has ended. That is not nesting.
+        self.callers = tuple(frame for frame in (*parent.callers, parent) if frame.is_open)
+        if len(self.callers) > (limit := min(self.limits.nesting, parent.limits.nesting)):
+            raise LimitExceeded(f"agents and tools are nested more than {limit} deep. See Limits(nesting=).")
+        self.session_id = self.session_id or parent.session_id
+        self.read_only |= outer.read_only
+        self.tracing = self.tracing or parent.tracing
+        if outer.is_body:  # A policy may itself use tools, and must not be asked about those.
+            self._policed_by = tuple(f for f in parent.policing if f.is_open or f.runtime is not self.runtime)
+        self.context.run(active.set, None)  # Or a chain of such tasks would keep every earlier frame alive.
+
+    def _layer(self, caller: Scope, overrides: tuple[Override, ...]) -> Scope:
+        agent, session = self.runtime.keeper, self.conversation.keeper
+        self.runtime.check_names([override.key for override in overrides])
+        scope = agent.over(caller).kept_by(agent, session, self.secrets)
+        scope = scope.under(overrides, "session", session) if overrides else scope
+        # An identity's loader has run already, to check who owns the conversation. Tools must get that very value.
+        for implicit, value in self.identity.values.items():
+            if (entry := scope.entries.get(implicit)) is None or entry.override.signature is not None:
+                scope = scope.under([Override(implicit, value)], entry.origin if entry else "provider")
+        self.runtime.note_default_secrets(self.secrets)
+        scope.note_bound_secrets()
+        if caller.secrets:
+            self.secrets.update(caller.secrets)
+        return scope
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self.is_open = False
+        if self.callers:  # What this frame returns or raises is about to become part of its caller's result or log.
+            self.callers[-1].secrets.update(self.secrets)
+        if error is not None:
+            self.secrets.keep_out_of(error)
 
     @property
     def policing(self) -> tuple["Frame", ...]:
         """The frames whose policies see this one's calls."""
-        return (*self.policed_by, self) if self.runtime.policy else self.policed_by
+        return (*self._policed_by, self) if self.runtime.policy else self._policed_by
 
-    def _layer(self, overrides: tuple[Override, ...]) -> Scope:
-        caller, owner = current_scope.get(), self.conversation.owner
-        owner.overrides = overrides
-        owner.identity = tuple(Override(implicit, value) for implicit, value in self.identity.items())
-        scope = owner.over(self.runtime.owner.over(caller))
-        # Identity loaders ran once, for the ownership check. Tools get those very values.
-        for binding in owner.identity:
-            entry = scope.entries.get(binding.key)
-            if entry is None or entry.override.signature is not None:
-                scope = scope.under([binding], entry.origin if entry else "provider")
-        self.runtime.catalog.with_implicits(override.key for override in overrides)
-        self.runtime.catalog.note_default_secrets(scope)
-        scope.note_bound_secrets()
-        owner.secrets.update(caller.secrets or ())
-        return scope.for_tools()
-
-    @property
-    def offer(self) -> Offer:
-        return self.runtime.catalog.offer(self.read_only)
-
-    @property
-    def secrets(self) -> set[str]:
-        return self.conversation.owner.secrets | self.runtime.owner.secrets
-
-    def hide(self, text: str) -> str:
-        return hide(text, self.secrets)
-
-    def scope_now(self) -> Scope:
-        """The scope with what the session's tools have set so far."""
-        return self.conversation.owner.with_writes(self.scope)
+    def scope_now(self, effects: Sequence[Effects] = ()) -> Scope:
+        """The scope, with what the conversation's tools have set so far, and then what these effects set."""
+        implicits = self.conversation.implicits
+        for pending in effects:
+            implicits = implicits | pending.implicits if pending.implicits else implicits
+        if not implicits:
+            return self.scope
+        return self.scope.under(tuple(implicits.values()), "tool", self.conversation.keeper)
 
     def new_context(self, now: Active | None = None) -> Context:
-        """A context for one call or hook. Nothing that is set in it lasts, unless `keep_writes` is called."""
+        """A context for one call or hook, so that whatever it sets reaches no other."""
         context = self.context.copy()
         context.run(self._install, now or Active(self))
         return context
 
     def _install(self, now: Active) -> None:
-        self.conversation.owner.install(self.scope_now())
+        self.conversation.keeper.install(self.scope_now(now.effects))
+        for pending in now.effects:
+            for variable, value in pending.variables.items():
+                variable.set(value)
         active.set(now)
         active_log.set(self.log)
 
-    def keep_writes(self, before: Context, after: Context) -> None:
-        """Make what a tool set part of its conversation."""
-        owner = self.conversation.owner
-        for variable, value in changes(before, after).items():
-            if variable is current_scope:
-                self._keep_implicits(before[current_scope], value)
-            # `decimal` sets its variable when it is first used, which is not a tool's wish to keep anything.
-            elif variable is not active and variable is not active_log and variable.name != "decimal_context":
-                owner.variables[variable] = value
+    async def load_secrets(self) -> None:
+        """Run the loaders of secret implicits, once, before text from outside is kept: a user may paste their key."""
+        if not self._has_loaded_secrets:
+            self._has_loaded_secrets = True
+            for implicit in self._secrets_with_loaders():
+                with suppress(Exception):  # It fails again, and is reported, if a tool needs it.
+                    self.secrets.add(await load(implicit, self.new_context(), blocking=True))
 
-    def _keep_implicits(self, before: Scope, after: Scope) -> None:
-        for key, entry in after.entries.items():
-            is_value = isinstance(key, Implicit) and not key.identity and entry.override.signature is None
-            if is_value and entry is not before.entries.get(key):
-                self.conversation.owner.written[key] = entry.override
-                self.conversation.unsaved[key] = entry.override
+    def _secrets_with_loaders(self) -> Iterator[Implicit[Any]]:
+        for key, entry in self.scope_now().entries.items():
+            if isinstance(key, Implicit) and key.secret and entry.override.signature is not None:
+                yield key
 
     def note_straggler(self, writes: bool, ended: Future[Any]) -> None:
         """A call was given up but still runs. Its callers' later calls must wait for it too."""
-        for frame in self.enclosing():
+        for frame in (*self.callers, self):
             frame.runtime.note_straggler(frame.conversation.party, writes, ended)
 
-    def take_effects(self) -> tuple[list[tuple[str, Rows]], list[Usage]]:
-        effects = self.published, self.callee_usage
-        self.published, self.callee_usage = [], []
-        return effects
 
-    def enclosing(self) -> Iterable["Frame"]:
-        yield self
-        if self.parent is not None:
-            yield from self.parent.enclosing()
-
-
-def running_frame() -> Frame | None:
-    """The frame of the turn or call that this code runs in, if any."""
+def open_frames() -> list[Frame]:
+    """The frames that the code here runs inside, outermost first."""
     now = active.get()
-    return now.frame if now else None
+    return [] if now is None else [frame for frame in (*now.frame.callers, now.frame) if frame.is_open]

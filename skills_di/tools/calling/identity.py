@@ -1,104 +1,141 @@
 """Finding whose call this is, from everyone who has a say."""
 
 import hashlib
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Container, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from contextvars import Context, copy_context
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 from uuid import UUID
 
 from pydantic import TypeAdapter
 
 from skills_di.errors import CastError, DeclarationError, ScopeMismatch
 from skills_di.injection.implicit import Implicit
-from skills_di.injection.lifetimes import Owner
-from skills_di.injection.plans.injector import Purpose
-from skills_di.injection.running.supervision import supervise
-from skills_di.injection.state import Defaults, Override, current_scope
-from skills_di.tools.results import to_json_value
-from skills_di.tools.schemas.canonical import spelling
+from skills_di.injection.keeper import Keeper
+from skills_di.injection.running.supervision import load
+from skills_di.injection.secrets import Secrets
+from skills_di.injection.state import Defaults, Override, caster_of, current_scope, defaults_of
+from skills_di.injection.values import snapshot
+from skills_di.json_values import spelling, to_json_value
 
-Identity = dict[Implicit[Any], Any]
-
-
-class _Claim(NamedTuple):
-    party: str
-    implicit: Implicit[Any]
-    override: Override
+_Claim = tuple[str, Implicit[Any], Override]
+"""Who says so, which identity implicit it is about, and the value or the loader that they give."""
 
 
-class Claims:
-    """What the caller, the agent and the session each say of identity, now."""
+class Identity:
+    """The value of each identity implicit in effect. It compares by what those values were when it was made."""
 
-    def __init__(self, agent: Owner, overrides: tuple[Override, ...], providers: Iterable[Defaults] = ()) -> None:
-        self._agent = agent
-        self._overrides = overrides
-        self._claims = [
-            *_claims("the caller", (entry.override for entry in current_scope.get().entries.values())),
-            *_claims("the agent or toolbox", agent.overrides),
-            *_claims("the session", overrides),
-        ]
-        claimed = {claim.implicit for claim in self._claims}
-        for provider in providers:
-            self._claims += (c for c in _claims("a provider", provider._defaults.values()) if c.implicit not in claimed)
+    __slots__ = ("_snapshots", "values")
 
-    async def settle(self) -> Identity:
-        """The identity that all agree on. Raises `ScopeMismatch` if they do not."""
-        values = []
-        for claim in self._claims:
-            value = claim.override.target
-            if claim.override.signature is not None:
-                context = self._context(claim)
-                plan = claim.implicit._reader.plan(context[current_scope], Purpose.HOOK, 0, ())
-                value = claim.implicit._caster.check(await supervise(plan, context, (), {}))
-            values.append(value)
-        return self._agree(values)
+    def __init__(self, values: dict[Implicit[Any], Any]) -> None:
+        self.values = values
+        self._snapshots = {implicit: snapshot(value) for implicit, value in values.items()}
 
-    def settle_sync(self) -> Identity:
-        return self._agree(
-            claim.override.target if claim.override.signature is None else self._context(claim).run(claim.implicit.get)
-            for claim in self._claims
-        )
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Identity) and self._snapshots == other._snapshots
 
-    def _context(self, claim: _Claim) -> Context:
-        scope = self._agent.over(current_scope.get()).under(self._overrides, "session")
-        entry = scope.entries.get(claim.implicit)
-        if entry is None or entry.override is not claim.override:
-            scope = scope.under([claim.override], "caller")
-        context = copy_context()
-        context.run(self._agent.install, scope.noting_in(None))
-        return context
+    def __bool__(self) -> bool:
+        return bool(self.values)
 
-    def _agree(self, values: Iterable[Any]) -> Identity:
-        identity: Identity = {}
-        for claim, value in zip(self._claims, values, strict=True):
-            if identity.setdefault(claim.implicit, value) != value:
-                first = next(other.party for other in self._claims if other.implicit is claim.implicit)
-                raise ScopeMismatch(
-                    f"{first} and {claim.party} give different values for the identity `{claim.implicit.name}`. "
-                    "Identity has no precedence: bind it in one place, or to the same value."
-                )
-        if len({implicit.name for implicit in identity}) < len(identity):
-            names = sorted(implicit.name for implicit in identity)
-            raise DeclarationError(f"two different identity implicits share a name, among {names}. Rename one.")
-        return identity
+    def as_json(self) -> dict[str, Any]:
+        """Each implicit's name and JSON value. A secret one is a hash."""
+        described = {}
+        for implicit, value in self.values.items():
+            data = value if type(value) in (int, str) else _faithful_json(implicit, value)
+            hashed = f"sha256:{hashlib.sha256(spelling(data).encode()).hexdigest()}" if implicit.secret else None
+            described[implicit.name] = hashed or data
+        return described
+
+    def as_text(self) -> str:
+        """As a store knows the owner of a session."""
+        return spelling(self.as_json())
 
 
-def _claims(party: str, overrides: Iterable[Override]) -> Iterator[_Claim]:
-    for override in overrides:
-        if isinstance(override.key, Implicit) and override.key.identity:
-            yield _Claim(party, override.key, override)
+def require_identities(made_under: Iterable[Implicit[Any]], in_effect: Container[object]) -> None:
+    """Raise `ScopeMismatch` if an identity that was in effect when a session was made is not in effect now."""
+    for implicit in made_under:
+        if implicit not in in_effect:
+            raise ScopeMismatch(
+                f"this session or view was made where the identity `{implicit.name}` was bound, and is now used where "
+                f"it is not. Use it inside that `with scope(...)`, or give it scopes=[{implicit.name}.bind(...)]."
+            )
 
 
-def identity_json(identity: Identity) -> dict[str, Any]:
-    """Each identity's name and JSON value. A secret one is a hash."""
-    described = {}
-    for implicit, value in identity.items():
-        data = value if type(value) in (int, str) else _faithful_json(implicit, value)
-        hashed = f"sha256:{hashlib.sha256(spelling(data).encode()).hexdigest()}" if implicit.secret else None
-        described[implicit.name] = hashed or data
-    return described
+def identities_in_scope() -> list[Implicit[Any]]:
+    return [key for key in current_scope.get().entries if isinstance(key, Implicit) and key.identity]
+
+
+async def settle(agent: Keeper, session: tuple[Override, ...], providers: Iterable[Defaults] = ()) -> Identity:
+    """The identity that the caller, the agent and the session's overrides agree on. Raises `ScopeMismatch` if none."""
+    claims, values = _claims(agent, session, providers), []
+    for _, implicit, override in claims:
+        if override.signature is None:
+            values.append(override.target)
+        else:
+            with _loading(override, agent, session) as context:
+                values.append(implicit.bind(await load(implicit, context)).target)
+    return _agreed(claims, values)
+
+
+def settle_sync(agent: Keeper, session: tuple[Override, ...], providers: Iterable[Defaults] = ()) -> Identity:
+    claims, values = _claims(agent, session, providers), []
+    for _, implicit, override in claims:
+        if override.signature is None:
+            values.append(override.target)
+        else:
+            with _loading(override, agent, session) as context:
+                values.append(context.run(implicit.get))
+    return _agreed(claims, values)
+
+
+def _claims(agent: Keeper, session: tuple[Override, ...], providers: Iterable[Defaults]) -> list[_Claim]:
+    claims = [
+        *_made_by("the caller", [entry.override for entry in current_scope.get().entries.values()]),
+        *_made_by("the agent or toolbox", agent.overrides),
+        *_made_by("the session", session),
+    ]
+    if providers:  # A provider gives only a default, which does not count where anyone else gives a value.
+        claimed = {implicit for _, implicit, _ in claims}
+        defaults = (o for provider in providers for o in defaults_of(provider).values() if o.key not in claimed)
+        claims += _made_by("a provider", defaults)
+    return claims
+
+
+def _made_by(party: str, overrides: Iterable[Override]) -> list[_Claim]:
+    return [(party, o.key, o) for o in overrides if isinstance(o.key, Implicit) and o.key.identity]
+
+
+@contextmanager
+def _loading(loader: Override, agent: Keeper, session: tuple[Override, ...]) -> Iterator[Context]:
+    """A context in which this party's loader is the one in effect. An error that leaves the block shows no secret."""
+    secrets = Secrets(agent.secrets)
+    scope = agent.over(current_scope.get()).under(session, "session").noting_in(secrets)
+    if (entry := scope.entries.get(loader.key)) is None or entry.override is not loader:
+        scope = scope.under([loader], "caller")
+    context = copy_context()
+    context.run(agent.install, scope)
+    try:
+        yield context
+    except Exception as error:
+        scope.note_bound_secrets()
+        secrets.keep_out_of(error)
+        raise
+
+
+def _agreed(claims: list[_Claim], values: list[Any]) -> Identity:
+    agreed: dict[Implicit[Any], Any] = {}
+    for (party, implicit, _), value in zip(claims, values, strict=True):
+        if agreed.setdefault(implicit, value) is not value and snapshot(agreed[implicit]) != snapshot(value):
+            first = next(other for other, claimed, _ in claims if claimed is implicit)
+            raise ScopeMismatch(
+                f"{first} and {party} give different values for the identity `{implicit.name}`. "
+                "Identity has no precedence: bind it in one place, or to the same value."
+            )
+    if len(agreed) > 1 and len({implicit.name for implicit in agreed}) < len(agreed):
+        names = sorted(implicit.name for implicit in agreed)
+        raise DeclarationError(f"two different identity implicits share a name, among {names}. Rename one.")
+    return Identity(agreed)
 
 
 def _faithful_json(implicit: Implicit[Any], value: Any) -> Any:
@@ -106,7 +143,7 @@ def _faithful_json(implicit: Implicit[Any], value: Any) -> Any:
     with suppress(ValueError):
         plain = value.get_secret_value() if hasattr(value, "get_secret_value") else _any_type().dump_python(value)
         data = to_json_value(_with_sorted_sets(plain))
-        if isinstance(value, UUID) or implicit._caster.check(data) == value:
+        if isinstance(value, UUID) or caster_of(implicit).check(data) == value:
             return data
     raise CastError(
         f"the identity `{implicit.name}` is a {type(value).__name__} that its JSON form does not give back, so it "
@@ -125,15 +162,3 @@ def _with_sorted_sets(value: Any) -> Any:
     if isinstance(value, set | frozenset):
         return sorted((to_json_value(_with_sorted_sets(item)) for item in value), key=spelling)
     return [_with_sorted_sets(item) for item in value] if isinstance(value, list | tuple) else value
-
-
-def owner_text(identity: Identity) -> str:
-    """The identity as a store knows it."""
-    return spelling(identity_json(identity))
-
-
-def not_the_owner() -> ScopeMismatch:
-    return ScopeMismatch(
-        "this session belongs to another identity: the one in effect at its first use. "
-        "Use it under that identity, or start another with agent.session(scopes=[...])."
-    )

@@ -1,7 +1,13 @@
-"""What a policy answers."""
+"""Policies, and what they answer."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
+
+from skills_di.errors import DeclarationError, ToolError
+from skills_di.injection.callables.signatures import EMPTY, name_of
+from skills_di.injection.plans.injector import Injector, Purpose
+from skills_di.tools.blueprint import Use
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,5 +42,14 @@ def read_decision(answer: object) -> Decision:
     raise TypeError(f"a policy or approver returns a Decision or a bool, not {type(answer).__name__}")
 
 
-def denial(reason: str) -> str:
-    return f"The call was denied, and did not run. {reason}".rstrip()
+def denial(reason: str) -> ToolError:
+    return ToolError(f"The call was denied, and did not run. {reason}".rstrip())
+
+
+def read_policy(policy: Callable[..., Any]) -> Use:
+    if callable(policy):
+        injector = Injector(policy, subject=f"the policy `{name_of(policy)}`", all_hidden=True)
+        plain = [p for p in injector.signature.parameters if p.marker is None and p.default is EMPTY]
+        if [parameter.position for parameter in plain] == [0]:
+            return Use(injector, Purpose.HOOK, 1, ())
+    raise DeclarationError("a policy is a function whose first parameter takes the ToolCall; any others are injected.")

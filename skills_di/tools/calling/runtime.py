@@ -1,23 +1,25 @@
-"""What all the conversations of one agent or toolbox share, and what each keeps to itself."""
+"""`Runtime`: what all the conversations of one toolbox or agent share."""
 
 import asyncio
-from collections.abc import Callable, Hashable
-from concurrent.futures import Future
+import os
+import threading
+from collections.abc import Callable, Coroutine, Iterable
+from concurrent.futures import Future, wait
+from contextlib import suppress
 from typing import Any
 
 from skills_di.errors import DeclarationError
-from skills_di.injection.callables.signatures import EMPTY, name_of
-from skills_di.injection.lifetimes import Owner
-from skills_di.injection.plans.injector import Injector, Purpose
+from skills_di.injection.callables.signatures import EMPTY
+from skills_di.injection.implicit import Implicit, all_implicits
+from skills_di.injection.keeper import Keeper
 from skills_di.injection.running.threads import finish, wait_for
-from skills_di.injection.state import Override
+from skills_di.injection.secrets import Secrets
+from skills_di.injection.state import Defaults, Override, default_of
 from skills_di.limits import Limits
-from skills_di.tools.audit.logs import Log
+from skills_di.tools.audit.logs import Log, logger
 from skills_di.tools.audit.tracing import Tracing
-from skills_di.tools.blueprint import Use
-from skills_di.tools.calling.identity import Claims, Identity, not_the_owner
-from skills_di.tools.calling.tables import Rows
-from skills_di.tools.catalog import Catalog
+from skills_di.tools.calling.identity import Identity, settle, settle_sync
+from skills_di.tools.calling.policy import read_policy
 
 
 class Runtime:
@@ -28,104 +30,106 @@ class Runtime:
         read_only: bool,
         policy: Callable[..., Any] | None,
         log: Log | None,
-        tracing: Any,
+        tracing: object,
         limits: Limits,
     ) -> None:
-        self.owner = Owner("agent", overrides)
+        self.keeper = Keeper()
         self.read_only = read_only
-        self.policy = None if policy is None else _read_policy(policy)
+        self.policy = None if policy is None else read_policy(policy)
         self.log = log
         self.tracing = Tracing(tracing) if tracing else None
         self.limits = limits
-        self.catalog = Catalog(() if self.policy is None else (self.policy,))
-        self.catalog.implicits = self.catalog.with_implicits(override.key for override in overrides)
-        self.stragglers: dict[tuple[Future[Any], int], tuple[object, bool]] = {}
-        """Calls that were given up but still run: whose each is, and whether it writes."""
+        self.implicits: dict[str, Implicit[Any]] = {}
+        """Those that tools, the policy and the toolbox's own scopes are declared to use, by name."""
+        self.providers: list[Defaults] = []
+        """Those that tools are injected with."""
+        self.stragglers: dict[object, tuple[Future[Any], object, bool, int]] = {}
+        """Calls that were given up but still run: each one's end, its party, whether it writes, and its process."""
+        self._has_seen_identity = self._has_warned = False
+        self.declare(self.policy.implicits() if self.policy else ())
+        self.bind(overrides)
 
-    def claims(self, overrides: tuple[Override, ...]) -> Claims:
-        return Claims(self.owner, overrides, self.catalog.providers)
+    def bind(self, overrides: tuple[Override, ...]) -> None:
+        """Set the toolbox's own overrides, weakest first. This is for before its first call."""
+        self.declare(override.key for override in overrides)
+        self.keeper.bind(overrides)
 
-    def straggling(self, party: object, *, writes_only: bool = False) -> list[Future[Any]]:
-        found = tuple(self.stragglers.items())
-        return [ended for (ended, _), (whose, writes) in found if whose == party and (writes or not writes_only)]
+    def declare(self, keys: Iterable[object]) -> None:
+        self.implicits = self.check_names(keys)
+
+    def check_names(self, keys: Iterable[object]) -> dict[str, Implicit[Any]]:
+        """The known implicits and those among the keys. Stores know an implicit by name, so no two may share one."""
+        known = self.implicits
+        for implicit in keys:
+            if isinstance(implicit, Implicit) and known.get(implicit.name) is not implicit:
+                if implicit.name in known:
+                    raise DeclarationError(
+                        f"two different implicits are named `{implicit.name}`. Share one object, or rename one."
+                    )
+                known = known | {implicit.name: implicit}
+        return known
+
+    def implicits_named(self, name: str) -> list[Implicit[Any]]:
+        # A tool may read an implicit with `.get()` alone, so the declarations need not mention it.
+        return [self.implicits[name]] if name in self.implicits else [i for i in all_implicits() if i.name == name]
+
+    def note_default_secrets(self, secrets: Secrets) -> None:
+        for implicit in self.implicits.values():
+            if implicit.secret and default_of(implicit) is not EMPTY:
+                secrets.add(default_of(implicit))
+
+    def identity(self, overrides: tuple[Override, ...]) -> Coroutine[Any, Any, Identity]:
+        """Whose call it would be, if it were made here and now by a session with these overrides."""
+        return settle(self.keeper, overrides, self.providers)
+
+    def identity_sync(self, overrides: tuple[Override, ...]) -> Identity:
+        return settle_sync(self.keeper, overrides, self.providers)
+
+    def note_served(self, identity: Identity) -> None:
+        """Warn, once, of a call with no identity among calls that have one. It has usually been lost on the way."""
+        if identity:
+            self._has_seen_identity = True
+        elif self._has_seen_identity and not self._has_warned:
+            self._has_warned = True
+            logger.warning(
+                "an agent or toolbox that has served identities is now serving a call with none. All such calls share "
+                "their sessions and notes. If that is not meant, pass the identity in scopes=[...]."
+            )
 
     def note_straggler(self, party: object, writes: bool, ended: Future[Any]) -> None:
-        key = (ended, id(party))
-        self.stragglers[key] = (party, writes)
+        key = object()
+        self.stragglers[key] = (ended, party, writes, os.getpid())
         ended.add_done_callback(lambda _: self.stragglers.pop(key, None))
 
-    async def close(self) -> None:
-        await _close(self.owner, [ended for ended, _ in tuple(self.stragglers)])
+    def straggling(self, party: object = None, *, writes_only: bool = False) -> list[Future[Any]]:
+        """The ends of one party's stragglers, or of everyone's. One from before a fork never ends in the child."""
+        return [
+            ended
+            for ended, whose, writes, process in tuple(self.stragglers.values())
+            if party in (None, whose) and (writes or not writes_only) and process == os.getpid()
+        ]
 
+    async def close(self, keeper: Keeper | None = None, party: object = None) -> None:
+        """Close one conversation's long-lived values or, by default, all. A cancellation does not cut this short."""
+        keeper = keeper or self.keeper
 
-class Conversation:
-    """The state of one session or one scoped view."""
+        async def close() -> None:
+            for ended in self.straggling(party):  # They may still be using what is about to close.
+                await wait_for(ended)
+            await keeper.close()
 
-    __slots__ = ("has_written", "id", "identity", "owner", "party", "runtime", "tables", "unsaved")
+        if keeper.keeps_values:
+            closing = asyncio.ensure_future(close())
+            await finish(closing)
+            closing.result()
 
-    def __init__(self, runtime: Runtime, session_id: str | None = None) -> None:
-        self.runtime = runtime
-        self.id = session_id
-        self.owner = Owner("session", parent=runtime.owner)
-        self.identity: Identity | None = None
-        self.party: object = object()
-        """Calls of one party wait for its unfinished writes."""
-        self.tables: dict[str, Rows] = {}
-        self.has_written = False
-        self.unsaved: dict[Hashable, Override] = {}
-        """Implicits that tools have set and no store has: not yet, or never, as with a secret."""
+    def close_in_background(self, keeper: Keeper, party: object) -> None:
+        """`close`, for a finaliser. That may run on any thread at any point, so it must not take a lock or wait."""
 
-    @property
-    def outlives_rows(self) -> bool:
-        """True if it has state that could not be rebuilt from a store."""
-        owner = self.owner
-        return bool(self.unsaved or owner.variables or owner.keeps_values or self.runtime.straggling(self.party))
+        def close() -> None:
+            wait(self.straggling(party))
+            keeper.close_sync()
 
-    def admit(self, identity: Identity) -> None:
-        """Raise `ScopeMismatch` if another identity has claimed the conversation."""
-        if self.identity is not None and self.identity != identity:
-            raise not_the_owner()
-
-    def claim(self, identity: Identity) -> None:
-        if self.identity is None:
-            with Owner._lock:
-                self.identity = identity if self.identity is None else self.identity
-        self.admit(identity)
-
-    async def close(self) -> None:
-        await _close(self.owner, self.runtime.straggling(self.party))
-
-    async def close_soon(self) -> None:
-        """Close now or, if a call that was given up still runs, in the background when it ends."""
-        if self.runtime.straggling(self.party):
-            self.abandon()
-        else:
-            await self.close()
-
-    def abandon(self) -> None:
-        """Close in the background, when nobody is left to wait for it."""
-        if self.owner.keeps_values:
-            self.owner.abandon(after=self.runtime.straggling(self.party))
-
-
-async def _close(owner: Owner, stragglers: list[Future[Any]]) -> None:
-    if not (owner.keeps_values or owner.children):
-        return
-
-    async def close() -> None:
-        for ended in stragglers:  # They may still be using what is about to close.
-            await wait_for(ended)
-        await owner.close()
-
-    closing = asyncio.ensure_future(close())
-    await finish(closing)
-    closing.result()
-
-
-def _read_policy(policy: Callable[..., Any]) -> Use:
-    if callable(policy):
-        injector = Injector(policy, subject=f"the policy `{name_of(policy)}`", all_hidden=True)
-        plain = [p for p in injector.signature.parameters if p.marker is None and p.default is EMPTY]
-        if [parameter.position for parameter in plain] == [0]:
-            return Use(injector, Purpose.HOOK, 1, ())
-    raise DeclarationError("a policy is a function whose first parameter takes the ToolCall; any others are injected.")
+        if keeper.keeps_values:
+            with suppress(RuntimeError):  # The interpreter is shutting down.
+                threading.Thread(target=close, daemon=True).start()

@@ -1,21 +1,25 @@
 """A session's data tables, as a tool sees them."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from skills_di.errors import UsageError
-from skills_di.tools.results import to_json_value
+from skills_di.json_values import to_json_value
+from skills_di.tools.results import Effects, Rows
 
 SUBJECTS = ("messages", "tool_calls", "tools", "config")
-Rows = list[dict[str, Any]]
 
 
 class DataTables(Mapping[str, Rows]):
     """The session's tables by name, each a list of rows. The model sees none of it. Inject it with `data_tables`."""
 
-    def __init__(self, tables: Mapping[str, Rows]) -> None:
-        self._tables = tables
-        self._published: list[tuple[str, Rows]] = []
+    def __init__(self, committed: Mapping[str, Rows], uncommitted: Sequence[Effects]) -> None:
+        self._tables = committed
+        self._uncommitted = uncommitted
+
+    @property
+    def _published(self) -> list[tuple[str, Rows]]:
+        return [batch for effects in self._uncommitted for batch in effects.tables]
 
     def __getitem__(self, name: str) -> Rows:
         """A copy of the table's rows."""
@@ -38,7 +42,7 @@ class DataTables(Mapping[str, Rows]):
 
     def publish(self, name: str, rows: Iterable[Any]) -> None:
         """Append rows (dicts, dataclasses or models) to a table, new or not. They are kept if the call succeeds."""
-        self._published.append((name, table_rows(name, rows)))
+        self._uncommitted[-1].tables.append((name, table_rows(name, rows)))
 
     def _batches(self, name: str) -> list[Rows]:
         return [self._tables.get(name, []), *(rows for published, rows in self._published if published == name)]

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from typing import Any
 
 from skills_di.errors import DeclarationError, ToolError
@@ -9,28 +10,29 @@ from skills_di.injection.callables.casting import Caster
 from skills_di.injection.callables.signatures import Parameter
 from skills_di.injection.markers import IgnoreDepends
 from skills_di.injection.plans.injector import Injector
+from skills_di.json_values import to_json_value
 from skills_di.limits import require_positive
 from skills_di.messages import ToolDefinition
 from skills_di.tools.audit.logs import report
 from skills_di.tools.blueprint import Blueprint
-from skills_di.tools.calling.door import UNKNOWN
-from skills_di.tools.calling.frame import running_frame
-from skills_di.tools.calling.nested import NestedCalls, by_name
+from skills_di.tools.calling.frame import active
+from skills_di.tools.calling.gates import InnerGate
+from skills_di.tools.calling.inner import by_name, call_for_value
 from skills_di.tools.kinds.code_reading import Function, read_source
 from skills_di.tools.kinds.sandbox import Sandbox
 from skills_di.tools.kinds.schema import Keywords, with_keywords
+from skills_di.tools.offer import Offer
 from skills_di.tools.options import Access, Options, legal_name
-from skills_di.tools.results import to_json_value
+from skills_di.tools.results import UNKNOWN
 from skills_di.tools.schemas.docstrings import read_docstring
 from skills_di.tools.schemas.typed import TypedParameters
-from skills_di.tools.tool import Tool
 
 Loaders = Mapping[str, Callable[..., Any]]
 SECONDS = 5
 
 
 def code_blueprint(
-    source: str, inject: Loaders, chosen: Iterable[Tool | Callable[..., Any]], memory: int, keywords: Keywords
+    source: str, inject: Loaders, chosen: Iterable[Blueprint], memory: int, keywords: Keywords
 ) -> Blueprint:
     require_positive("memory", memory, whole=True)
     if not isinstance(inject, Mapping):
@@ -59,11 +61,11 @@ def code_blueprint(
         # An approval of this code is also an approval of what it calls.
         source=function.source + "".join(f"\n# calls {key} {tool.version}" for key, tool in sorted(tools.items())),
         declared_in=f"the code of {function.name}",
-        calls=tuple(tool._blueprint for tool in tools.values()),
+        calls=tuple(tools.values()),
     ).checked()
 
 
-def _options(function: Function, tools: Mapping[str, Tool], keywords: Keywords) -> Options:
+def _options(function: Function, tools: Mapping[str, Blueprint], keywords: Keywords) -> Options:
     """The code can change nothing by itself, so it only reads unless one of its tools may write."""
     writer = next((tool for tool in tools.values() if tool.writes), None)
     options = with_keywords(Options(access=Access.WRITE if writer else Access.VIEW, timeout=SECONDS), keywords)
@@ -72,7 +74,7 @@ def _options(function: Function, tools: Mapping[str, Tool], keywords: Keywords) 
     return options
 
 
-def _check_names(function: Function, inject: Loaders, tools: Mapping[str, Tool]) -> None:
+def _check_names(function: Function, inject: Loaders, tools: Mapping[str, Blueprint]) -> None:
     names = [parameter.name for parameter in function.parameters]
     for name in inject:
         if name not in names:
@@ -87,23 +89,24 @@ def _check_names(function: Function, inject: Loaders, tools: Mapping[str, Tool])
 
 
 def _handler(
-    name: str, sandbox: Sandbox, hidden: list[Parameter], inject: Loaders, tools: Mapping[str, Tool]
+    name: str, sandbox: Sandbox, hidden: list[Parameter], inject: Loaders, tools: Mapping[str, Blueprint]
 ) -> Callable[..., Any]:
     casters = {p.name: Caster(p.hint, f"parameter `{p.name}` of tool `{name}`") for p in hidden}
+    offer = Offer(tools)
 
     async def run(arguments: dict[str, Any], /, **loaded: Any) -> Any:
-        frame = running_frame()
-        assert frame is not None
+        call = active.get()
+        assert call is not None
         # By way of JSON, so that the code gets data and never a live object.
         values = {key: casters[key].check(to_json_value(value)) for key, value in loaded.items()}
-        calls = NestedCalls(frame)
+        call_tool = partial(call_for_value, call.frame, offer, InnerGate(call.effects))
         try:
-            return await sandbox.run(arguments | values, lambda tool, *given: calls.value_of(tools[tool], *given))
+            return await sandbox.run(arguments | values, call_tool)
         except Exception as error:
-            if not calls.has_written:
+            if not call.has_written:
                 raise
             if not isinstance(error, ToolError):
-                report(f"tool `{name}` failed", error, frame.secrets)
+                report(f"tool `{name}` failed", error, call.frame.secrets)
             # The warning comes first, where a long message cannot push it past the limit of a result.
             reason = f" The error: {error}" if isinstance(error, ToolError) else ""
             raise ToolError(f"The code failed after it had started a write. {UNKNOWN}{reason}") from error

@@ -3,9 +3,8 @@
 import functools
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
 from types import FunctionType, MethodType
-from typing import Any
+from typing import Any, cast
 
 from skills_di.errors import DeclarationError
 from skills_di.injection.callables import hints
@@ -24,13 +23,6 @@ _BLUEPRINTS = "__skills_di_blueprints__"
 _UNDECLARED = Options()
 
 
-@dataclass(frozen=True)
-class _Cache:
-    function: FunctionType
-    """`functools.wraps` copies the cache outward, where it does not apply."""
-    blueprints: dict[tuple[Options, int], Blueprint]
-
-
 def innermost(call: Any) -> Any:
     return innermost(call.func) if isinstance(call, functools.partial) else call
 
@@ -42,22 +34,24 @@ def declared_options(call: Any) -> Options | None:
     return options if isinstance(options, Options) else None
 
 
-def read_function(call: Callable[..., Any], options: Options | None = None) -> tuple[Blueprint, tuple[Any, ...]]:
-    """A callable's blueprint, and the instance to call it on if it is a bound method."""
+def function_blueprint(call: Callable[..., Any], options: Options | None = None) -> Blueprint:
     options = options or declared_options(call) or _UNDECLARED
-    call, bound = (call.__func__, (call.__self__,)) if isinstance(call, MethodType) else (call, ())
-    return blueprint_of(call, options, len(bound)), bound
+    if isinstance(call, MethodType):
+        return read_function(call.__func__, options, 1).bound_to(call.__self__)
+    return read_function(call, options, 0)
 
 
-def blueprint_of(call: Callable[..., Any], options: Options, bound: int) -> Blueprint:
+def read_function(call: Callable[..., Any], options: Options, bound: int) -> Blueprint:
+    """`bound` is 1 if the first parameter takes an instance. The result is cached on the function."""
     if not isinstance(call, FunctionType):
         return _read(call, options, bound)
-    cache: _Cache | None = call.__dict__.get(_BLUEPRINTS)
-    if cache is None or cache.function is not call:
-        cache = call.__dict__[_BLUEPRINTS] = _Cache(call, {})
-    if (blueprint := cache.blueprints.get((options, bound))) is None:
-        remember(cache.blueprints, (options, bound), blueprint := _read(call, options, bound))
-    return blueprint
+    # `functools.wraps` copies a function's attributes to its wrapper, so the cache says which function it is for.
+    cached_for, cache = call.__dict__.get(_BLUEPRINTS, (None, {}))
+    if cached_for is not call:
+        call.__dict__[_BLUEPRINTS] = call, (cache := {})
+    if (blueprint := cache.get((options, bound))) is None:
+        remember(cache, (options, bound), blueprint := _read(call, options, bound))
+    return cast(Blueprint, blueprint)
 
 
 def _read(call: Callable[..., Any], options: Options, bound: int) -> Blueprint:

@@ -19,8 +19,9 @@ from skills_di.tools.kinds.code_reading import Function
 CallTool = Callable[[str, list[Any], dict[str, Any]], Awaitable[Any]]
 LARGEST_OUTPUT = 8 * 1024 * 1024
 
-# Values leave as JSON text that is made inside, under the memory limit: a few shared lists can unfold to terabytes.
-# Monty has no subclasses of exceptions, so ToolError borrows one that a sandbox with no files never raises.
+# Values are turned into JSON text inside the sandbox, where the memory limit applies: a list that holds another
+# many times over is small in memory, but can take terabytes as text.
+# Monty cannot subclass exceptions, so ToolError is an alias of one that code with no files never raises.
 _PRELUDE = """
 import dataclasses as _host_dataclasses, datetime as _host_datetime, decimal as _host_decimal, json as _host_json
 
@@ -62,7 +63,8 @@ class Sandbox:
         """Raise `DeclarationError` if the sandbox cannot parse the source. None of it runs."""
         with needs_extra("Tool.from_code", "code"):
             from pydantic_monty import Monty, MontyError, MontyRuntimeError
-        # Parsing comes before running, and the first statement ends the run. A __future__ import may not follow one.
+        # Monty parses all of the source first, and then stops at the statement that is put in front of it.
+        # A __future__ import has to come first, so it is turned into an ordinary one.
         source = "raise StopIteration\n" + self.function.source.replace("from __future__ import", "import")
         with Monty(max_processes=1) as workers, workers.checkout() as session:
             try:

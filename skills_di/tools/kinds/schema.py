@@ -4,7 +4,7 @@ import inspect
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any, TypedDict
+from typing import Any
 
 from skills_di.data_files import FilePath, read_json
 from skills_di.errors import DeclarationError
@@ -13,7 +13,7 @@ from skills_di.injection.plans.injector import Injector
 from skills_di.messages import ToolDefinition
 from skills_di.tools.blueprint import Blueprint
 from skills_di.tools.kinds.function import declared_options, innermost
-from skills_di.tools.options import Access, Approval, Options, wire_name
+from skills_di.tools.options import Access, OptionKeywords, Options, wire_name
 from skills_di.tools.schemas.given import SchemaParameters
 
 Handler = Callable[..., Any]
@@ -21,16 +21,9 @@ _SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema")
 _PLAIN_KEYS = ("type", "name", "title", "description", "strict")
 
 
-class Keywords(TypedDict, total=False):
-    """The decorators' options, and `writes` in place of the choice between the two decorators."""
-
-    name: str
-    description: str
-    timeout: float | None
-    approval: Approval
-    parallel: bool
-    idempotent: bool
+class Keywords(OptionKeywords, total=False):
     writes: bool
+    """In place of the choice between the two decorators."""
 
 
 def with_keywords(options: Options, keywords: Keywords) -> Options:

@@ -1,8 +1,9 @@
 """One spelling for JSON that means the same, and its hash."""
 
 import hashlib
-import json
 from typing import Any
+
+from skills_di.json_values import spelling
 
 # `typing` caches equal types, so the order of a Literal or a union depends on what the process imported first.
 _UNORDERED = ("anyOf", "enum", "required")
@@ -24,14 +25,6 @@ def canonical(value: Any) -> Any:
         else:
             copy[key] = item if key in _DATA else canonical(item)
     return copy
-
-
-def spelling(value: Any) -> str:
-    """Text by which to compare JSON values, where Python would take True for 1.
-
-    Stores keep owners and versions in this spelling, so a change to it is a change of their format.
-    """
-    return json.dumps(value, sort_keys=True, separators=(",", ":"))
 
 
 def digest(value: Any) -> str:

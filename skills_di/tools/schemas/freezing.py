@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from skills_di.errors import UsageError
-from skills_di.tools.results import to_json_value
+from skills_di.json_values import to_json_value
 from skills_di.tools.schemas.arguments import Parameters
 
 Arguments = dict[str, Any]
@@ -15,16 +15,17 @@ def freeze(
 ) -> tuple[Arguments, Arguments]:
     """The frozen arguments, and the values that they give. Raises `UsageError` if no JSON would give them reliably."""
     dumped = parameters.to_json(values)
-    # What the model sent is kept as it was sent, so that validators run on it once and not twice.
+    # The model's own arguments are frozen as it sent them. A validator that, say, doubles a number must not run twice.
     given = {name: to_json_value(sent[name]) for name in dumped if sent.get(name) is not None}
-    for frozen in (dumped | given, _merged(given, dumped)):  # The second also fixes defaults such as a nested UUID.
+    # If they do not give the same values twice, a default factory is at work, and its values are frozen too.
+    for frozen in (dumped | given, _merged(given, dumped)):
         thawed = validate(frozen)
         if parameters.to_json(thawed) == parameters.to_json(validate(frozen)):
             break
     else:
         raise UsageError("the arguments validate to other values each time, so they cannot be frozen for approval.")
     for name, value in values.items():
-        # A validator may change a loader's value. What must not happen is a change that its JSON does not show.
+        # Refuse a loader's value that comes back different while its JSON looks the same, as a SecretStr's does.
         filled, again = parameters.to_json({name: value}), parameters.to_json({name: thawed.get(name)})
         if filled.keys().isdisjoint(given) and filled == again and thawed.get(name) != value:
             raise UsageError(f"the value of `{name}` does not survive as JSON, so it cannot be frozen for approval.")

@@ -6,8 +6,8 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from skills_di.errors import ToolError
+from skills_di.json_values import to_json_value
 from skills_di.limits import Limits
-from skills_di.tools.results import to_json_value
 from skills_di.tools.schemas.arguments import decoded_if_json, invalid_arguments, unknown_arguments
 from skills_di.tools.schemas.checks import checked_schema
 from skills_di.tools.schemas.numbers import location, non_finite

@@ -24,8 +24,8 @@ from skills_di.errors import DeclarationError
 from skills_di.injection.callables import hints
 from skills_di.injection.callables.casting import Caster
 from skills_di.injection.callables.signatures import EMPTY, Parameter
+from skills_di.json_values import to_json_value
 from skills_di.limits import Limits
-from skills_di.tools.results import to_json_value
 from skills_di.tools.schemas.arguments import decoded_if_json, invalid_arguments, unknown_arguments
 from skills_di.tools.schemas.finite import FiniteAdapter
 
@@ -68,7 +68,7 @@ class TypedParameters:
 
     def __init__(self, tool: str, parameters: Sequence[Parameter], descriptions: Mapping[str, str]) -> None:
         fields = [_Field(parameter) for parameter in parameters]
-        self._fields = {field.wire_name: field for field in fields}
+        self.fields = {field.wire_name: field for field in fields}
         for field in fields:
             _refuse_inner_markers(tool, field.name, field.hint, set())
         try:
@@ -78,7 +78,7 @@ class TypedParameters:
             raise _no_schema(tool, fields) from error
         self._adapter = FiniteAdapter(adapter, {field.name: field.wire_name for field in fields})
         schema.pop("title", None)
-        for name, field in self._fields.items():
+        for name, field in self.fields.items():
             described = schema["properties"].get(name, {})
             if description := field.documentation or descriptions.get(field.name):
                 described.setdefault("description", description)
@@ -92,7 +92,7 @@ class TypedParameters:
             raise unknown_arguments((name for name in sent if name not in known), known)
         given = {}
         for name, value in sent.items():
-            field = self._fields[name]
+            field = self.fields[name]
             if value is None and field.optional and (not field.takes_none or (field.has_loader and not frozen)):
                 continue
             given[name] = decoded_if_json(value, limits) if isinstance(value, str) and not field.takes_text else value
@@ -106,14 +106,14 @@ class TypedParameters:
             values = {name: list(value) if isinstance(value, Iterator) else value for name, value in values.items()}
         except ValidationError as error:
             raise invalid_arguments(describe_problems(error)) from None
-        for name, field in self._fields.items():
+        for name, field in self.fields.items():
             if field.has_loader and name not in given:
                 values.pop(field.name, None)
         return values
 
     def to_json(self, values: Mapping[str, Any], *, defaults: bool = False) -> dict[str, Any]:
         shown = {}
-        for name, field in self._fields.items():
+        for name, field in self.fields.items():
             if field.name in values:
                 shown[name] = to_json_value(values[field.name])
             elif defaults and "default" in self.schema["properties"].get(name, ()):

@@ -71,10 +71,10 @@ def test_the_workflow_id_depends_on_the_identity_alone_however_it_is_bound(remot
 
 
 def test_another_format_version_is_refused():
-    from skills_di.integrations.temporal.wire import Outcome, pack, unpack
+    from skills_di.integrations.temporal.wire import Report, pack, unpack
 
     with pytest.raises(UsageError, match="format version 2"):
-        unpack(Outcome, pack(Outcome()) | {"version": 2})
+        unpack(Report, pack(Report()) | {"version": 2})
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 
 from skills_di import DataTables, IgnoreDepends, Limits, SkillsAgent, data_tables, tool_method, view_action
+from skills_di.agent.hosting import runtime_of
 from skills_di.errors import StoreError
 from skills_di.testing import ScriptedModel, call
 
@@ -23,16 +24,16 @@ class Steps:
         self.agent = SkillsAgent(model=self.model, limits=Limits(lease_seconds=lease_seconds), **options)
         address = Address(agent="agent", session="s", bindings=[], variables={})
         self.question = Request(id="r1", address=address, method="answer", content="Hello")
-        self._activities = dict(zip(Activity, Activities({"agent": self.agent._engine}).definitions(), strict=True))
+        self._activities = dict(zip(Activity, Activities({"agent": runtime_of(self.agent)}).definitions(), strict=True))
 
     async def run(self, name, given, attempt=1):
         from temporalio.testing import ActivityEnvironment
 
-        from skills_di.integrations.temporal.wire import Outcome, pack, unpack
+        from skills_di.integrations.temporal.wire import Report, pack, unpack
 
         environment = ActivityEnvironment()
         environment.info = replace(environment.info, attempt=attempt)
-        return unpack(Outcome, await environment.run(self._activities[f"skills_di.{name}"], pack(given)))
+        return unpack(Report, await environment.run(self._activities[f"skills_di.{name}"], pack(given)))
 
     async def opened(self):
         from skills_di.integrations.temporal.wire import Step

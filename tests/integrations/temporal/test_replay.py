@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from skills_di.agent.turns import loop
+from skills_di.agent import loop
 
 pytestmark = pytest.mark.temporal
 KEPT = [json.loads(line) for line in Path(__file__).with_name("histories_v1.jsonl").read_text().splitlines()]

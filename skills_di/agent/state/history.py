@@ -9,6 +9,13 @@ from skills_di.limits import Limits
 from skills_di.messages import Message
 
 _ROLES = ("user", "assistant", "tool", "system", "developer")
+ANSWER_AGAIN = "Answer again, with JSON alone:"
+"""How our message begins when an answer did not fit `output=`. It has the user's role, but begins no turn."""
+
+
+def is_question(message: Message) -> bool:
+    content = message.get("content")
+    return message["role"] == "user" and not (isinstance(content, str) and content.startswith(ANSWER_AGAIN))
 
 
 def checked_history(history: Iterable[Mapping[str, Any]]) -> list[Message]:
@@ -54,7 +61,7 @@ def window(messages: Sequence[Message], turn_start: int, limits: Limits) -> Sequ
             count > (limits.history_messages or count) or chars > (limits.history_chars or chars)
         ):
             break
-        if index == 0 or (message["role"] != "tool" if index >= turn_start else message["role"] == "user"):
+        if index == 0 or (message["role"] != "tool" if index >= turn_start else is_question(message)):
             start = index
     assert start is not None
     return [question, *messages[start:]] if start > turn_start else messages[start:]

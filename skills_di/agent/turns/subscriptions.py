@@ -6,7 +6,7 @@ import inspect
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
-from skills_di.agent.state.journal import published
+from skills_di.agent.state.rows import as_published
 from skills_di.records import Row
 from skills_di.tools.audit.logs import report
 from skills_di.tools.calling.frame import Frame
@@ -29,10 +29,10 @@ class Subscriptions:
         return unsubscribe
 
     async def notify(self, frame: Frame, rows: Sequence[Row]) -> None:
-        for subject, data in (item for row in rows for item in published(row)):
+        for subject, data in as_published(rows):
             for wanted, subscriber, identity in tuple(self._subscribers.values()):
                 # One who subscribed as someone else, before the session had an owner, hears nothing.
-                if wanted == subject and identity in ({}, frame.identity):
+                if wanted == subject and (not identity or identity == frame.identity):
                     await _tell(frame, subject, subscriber, copy.deepcopy(data))
 
 

@@ -1,0 +1,30 @@
+"""How integrations and the command line use agents. They import nothing else of this package."""
+
+from skills_di.agent.agent import SkillsAgent, agent_around, runtime_of
+from skills_di.agent.loop import Progress, Status, run_turn
+from skills_di.agent.runtime import AgentRuntime
+from skills_di.agent.state.journal import CallState
+from skills_di.agent.state.queue import run_sync
+from skills_di.agent.state.stored import StoredConversation
+from skills_di.agent.turns.gates import Commit, JournalGate
+from skills_di.agent.turns.outputs import Output, output_for
+from skills_di.agent.turns.turn import Turn, no_json_form
+
+__all__ = [
+    "AgentRuntime",
+    "CallState",
+    "Commit",
+    "JournalGate",
+    "Output",
+    "Progress",
+    "SkillsAgent",
+    "Status",
+    "StoredConversation",
+    "Turn",
+    "agent_around",
+    "no_json_form",
+    "output_for",
+    "run_sync",
+    "run_turn",
+    "runtime_of",
+]

@@ -1,0 +1,73 @@
+"""How to build one long-lived value, and what goes into it."""
+
+from collections.abc import Hashable
+from contextvars import ContextVar
+from typing import Any, NamedTuple
+
+from skills_di.injection.callables.signatures import BARE, key_of, name_of
+from skills_di.injection.plans import chains
+from skills_di.injection.plans.compiler import Mode, Writer
+from skills_di.injection.plans.graph import Kept, Node, Resolver, Slot, Source
+from skills_di.injection.plans.injector import Plan, first_unbound, make_plan
+from skills_di.injection.state import Scope, Shape, Variable, remember
+
+
+class Recipe(NamedTuple):
+    """Its lists cover the long-lived values that this one is built from, too."""
+
+    plan: Plan
+    key: Hashable
+    """Names the value: its loader, and which of its dependencies are replaced."""
+    replaced: tuple[Slot, ...]
+    """Where in the scope those replacements are. An implicit is left out, since its value is compared instead."""
+    implicits: tuple[Node, ...]
+    variables: tuple[ContextVar[Any], ...]
+    """Raw context variables whose `.get` is declared as a loader."""
+    shared: tuple[Kept, ...]
+    """For a session's value: the agent's values that it needs."""
+
+
+def recipe_for(kept: Kept, scope: Scope, inside: tuple[Hashable, ...] = ()) -> Recipe:
+    """Raises if the value cannot be built for a call under this scope. `inside` has the values that wait for this."""
+    scope, key = building_scope(kept, scope), key_of(kept.loader)
+    if key in inside:
+        raise chains.cycle((*kept.chain, (name_of(kept.loader), "")))
+    cache_key = (key, kept.providers, kept.replacing)
+    recipe: Recipe | None = scope.shape.plans.get(cache_key)
+    if recipe is None or recipe.plan.epoch != Shape.epoch:
+        remember(scope.shape.plans, cache_key, recipe := _compile(kept, scope, (*inside, key)))
+    return recipe
+
+
+def building_scope(kept: Kept, scope: Scope) -> Scope:
+    """Every tenant shares an agent's value, so it sees the agent's bindings alone. A session's sees the call's."""
+    return scope.agent.scope if kept.level == "agent" else scope
+
+
+def _compile(kept: Kept, scope: Scope, inside: tuple[Hashable, ...]) -> Recipe:
+    epoch, resolver = Shape.epoch, Resolver(kept.loader, BARE, scope)
+    root = resolver.kept(kept)
+    if (node := first_unbound(root)) is not None:
+        raise chains.unbound(f"`{name_of(kept.loader)}`", node.name, node.chain, shared=kept.level == "agent")
+    nodes = list(root.walk())
+    awaits = any(node.kind.is_async for node in nodes)
+    key: list[Hashable] = [inside[-1], *resolver.replacements]
+    replaced = [at for at in resolver.replacements if isinstance(at, Slot) and not isinstance(at.key, Variable)]
+    implicits = [node for node in nodes if node.variable is not None]
+    variables = [v for node in nodes if isinstance(v := getattr(node.target, "__self__", None), ContextVar)]
+    shared: list[Kept] = []
+    for needed in (node.target for node in nodes if node.source is Source.KEPT):
+        below = recipe_for(needed, scope, inside)
+        awaits |= below.plan.mode is Mode.ASYNC
+        if needed.level == kept.level:
+            key.append(below.key)
+            replaced += below.replaced
+            implicits += below.implicits
+            variables += below.variables
+            shared += below.shared
+        else:
+            shared.append(needed)
+    mode = Mode.ASYNC if awaits else Mode.SYNC
+    writer = Writer(root.name, mode, for_model=False)
+    plan = make_plan(writer, writer.value(root), mode, {}, epoch)
+    return Recipe(plan, tuple(key), tuple(replaced), tuple(implicits), tuple(variables), tuple(shared))

@@ -1,0 +1,157 @@
+"""`Cell`: one long-lived value, from the start of its building to the end of its clean-up."""
+
+import asyncio
+import logging
+import os
+from concurrent.futures import Future, InvalidStateError
+from contextlib import suppress
+from contextvars import Context
+from typing import Any
+from weakref import WeakSet
+
+from skills_di.injection.plans.injector import Plan
+from skills_di.injection.running.reads import Reads
+from skills_di.injection.running.run import Run
+from skills_di.injection.running.threads import Outcome, after_fork, capture, keep_for_ever, lock
+from skills_di.injection.state import being_built, current_scope
+
+logger = logging.getLogger("skills_di")
+_all_cells: WeakSet["Cell"] = WeakSet()
+
+
+class Cell:
+    """The plan runs in `context`: on `loop` if it is async, and otherwise on the thread that calls `build`.
+
+    A call enters the cell, as a context manager, for as long as it uses the value.
+    """
+
+    def __init__(
+        self, plan: Plan, context: Context, loop: asyncio.AbstractEventLoop | None, inputs: tuple[Any, ...]
+    ) -> None:
+        self.loop = loop
+        self.scope = context[current_scope]
+        self.inputs = inputs
+        """The replacements and raw context variables that go into the value."""
+        self.reads = Reads(self.scope)
+        self.built: Future[Outcome[Any]] = Future()
+        self.closed: Future[Outcome[None]] = Future()
+        self._process = os.getpid()
+        self.users = 0
+        """How many calls are using the value. Counted only for a session's, which may be replaced."""
+        self._plan = plan
+        self._context = context
+        self._run = Run(loop, lasting=True)
+        self._task: asyncio.Task[None] | None = None
+        self._retired = self._closing = False
+        context.run(being_built.set, (*being_built.get(), self))
+        _all_cells.add(self)
+
+    @property
+    def usable(self) -> bool:
+        """False once it has closed or its loop has, and in a forked child, where it is still the parent's."""
+        return self._process == os.getpid() and not (self.closed.done() or (self.loop and self.loop.is_closed()))
+
+    def build(self) -> None:
+        outcome = self._context.run(capture, self._plan.function, self._run, self.scope, (), {})
+        if outcome.error is not None:
+            self._context.run(capture, self._run.close, outcome.error)
+            self._end(None)
+        self.built.set_result(outcome)
+
+    def start(self) -> None:
+        # The value gets a task of its own for two reasons. If the first caller is cancelled, the others must not fail.
+        # And some resources, such as task groups, have to be closed by the task that opened them.
+        self._task = asyncio.get_running_loop().create_task(self._build_and_hold(), context=self._context)
+        # By default the callback would keep the first caller's context alive for as long as the value.
+        self._task.add_done_callback(self._end_if_never_started, context=Context())
+
+    async def _build_and_hold(self) -> None:
+        failure = None
+        try:
+            self.built.set_result(Outcome(await self._plan.function(self._run, self.scope, (), {})))
+        except BaseException as error:
+            failure = error
+        else:
+            if not (self._run.has_open_loaders or self._run.on_thread):
+                self._task = None
+                return
+            await self._wait_until_cancelled()
+        try:
+            await self._run.close_async(failure)
+        except BaseException as error:
+            self._end(None if failure else error)
+        else:
+            self._end(None)
+        if failure is not None:
+            self.built.set_result(Outcome(error=failure))
+
+    async def _wait_until_cancelled(self) -> None:
+        """`close` cancels the task, and so does the end of its event loop."""
+        try:
+            await asyncio.Event().wait()
+        except asyncio.CancelledError:
+            # A task group inside the loader would otherwise see the task as still cancelled, and abort its clean-up.
+            while self._task is not None and self._task.uncancel():
+                pass
+
+    def _end_if_never_started(self, task: asyncio.Task[None]) -> None:
+        if task.cancelled():
+            self._end(None)
+            self.built.set_result(Outcome(error=asyncio.CancelledError()))
+
+    def __enter__(self) -> None:
+        """The keeper has counted this user already, under the same lock as it found the cell."""
+
+    def __exit__(self, *exception: object) -> None:
+        with lock:
+            self.users -= 1
+        self._close_if_unwanted()
+
+    def retire(self) -> Future[Outcome[None]]:
+        """Close the value once the calls that are using it have ended. Its keeper must give it to no more."""
+        self._retired = True
+        self._close_if_unwanted()
+        return self.closed
+
+    def _close_if_unwanted(self) -> None:
+        if self._retired and not self.users and not self._closing:
+            self.close().add_done_callback(_report_failure)
+
+    def close(self) -> Future[Outcome[None]]:
+        """Start the clean-up, from any thread. It runs once, however many ask."""
+        with lock:
+            is_first, self._closing = not self._closing, True
+        if not self.usable or (self.loop is not None and self._task is None and self.built.done()):
+            self._end(None)
+        elif is_first and self.loop is None:
+            self.built.add_done_callback(self._close_sync)
+        elif is_first and self.loop is not None:
+            self.loop.call_soon_threadsafe(self._close_async)
+        return self.closed
+
+    def _close_sync(self, _: object) -> None:
+        if not self.closed.done():
+            self._end(self._context.run(capture, self._run.close, None).error)
+
+    def _close_async(self) -> None:
+        if self._task is None:
+            self._end(None)
+        elif not self._run.closing:
+            self._task.cancel()
+
+    def _end(self, error: BaseException | None) -> None:
+        with suppress(InvalidStateError):  # A failed build ends the cell, and may do so just as it is closed.
+            self.closed.set_result(Outcome(error=error))
+
+
+def _report_failure(closed: Future[Outcome[None]]) -> None:
+    if (error := closed.result().error) is not None:
+        # Only its type: its text may hold a secret.
+        logger.error("a long-lived value that was replaced failed to close, with %s", type(error).__name__)
+
+
+@after_fork
+def _leave_values_to_the_parent() -> None:
+    """A child must never clean up its parent's values, with which it shares sockets and temporary files."""
+    if inherited := list(_all_cells):
+        keep_for_ever(inherited)

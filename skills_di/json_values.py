@@ -1,0 +1,61 @@
+"""Any value as JSON."""
+
+import base64
+import json
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from pydantic_core import PydanticSerializationError, to_json, to_jsonable_python
+
+
+def to_json_text(value: Any) -> str:
+    """Valid JSON. Raises `ValueError` for a value with no JSON form: its repr could show anything, so none is used."""
+    try:
+        return to_json(value, inf_nan_mode="strings").decode()
+    except PydanticSerializationError:
+        try:
+            return json.dumps(_plain(value), ensure_ascii=False, separators=(",", ":"))
+        except RecursionError:
+            raise ValueError("the value contains itself") from None
+
+
+def to_json_value(value: Any) -> Any:
+    """A copy that holds only what JSON can."""
+    return value if value is None or type(value) in (str, int, bool) else json.loads(to_json_text(value))
+
+
+def _plain(value: Any) -> Any:
+    """The slow way, for what pydantic refuses: lone surrogates, bytes that are no text, and rows of other libraries."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, float):
+        return value if math.isfinite(value) else json.dumps(value)
+    if isinstance(value, bytes):
+        return bytes_as_text(value)
+    if isinstance(value, Mapping) or (hasattr(value, "keys") and hasattr(value, "__getitem__")):
+        return {str(_plain(key)): _plain(value[key]) for key in value.keys()}  # noqa: SIM118
+    if isinstance(value, list | tuple | set | frozenset):
+        return [_plain(item) for item in value]
+    if isinstance(value, Iterator):
+        raise ValueError("an iterator cannot be read twice")
+    if hasattr(value, "model_dump"):
+        return _plain(value.model_dump(by_alias=True))
+    if hasattr(value, "__dataclass_fields__"):
+        return {name: _plain(getattr(value, name)) for name in value.__dataclass_fields__}
+    return to_jsonable_python(value)
+
+
+def bytes_as_text(data: bytes) -> str:
+    try:
+        return data.decode()
+    except UnicodeDecodeError:
+        return "base64:" + base64.b64encode(data).decode()
+
+
+def spelling(value: Any) -> str:
+    """Text by which to compare JSON values, where Python would take True for 1.
+
+    Stores keep owners and versions in this spelling, so a change to it is a change of their format.
+    """
+    return json.dumps(value, sort_keys=True, separators=(",", ":"))

@@ -1,0 +1,65 @@
+"""`Conversation`: what one session, view or bare call keeps in this process."""
+
+import weakref
+from typing import Any
+
+from skills_di.errors import ScopeMismatch
+from skills_di.injection.implicit import Implicit
+from skills_di.injection.keeper import Keeper
+from skills_di.injection.running.threads import lock
+from skills_di.injection.state import Override
+from skills_di.tools.calling.identity import Identity
+from skills_di.tools.calling.runtime import Runtime
+from skills_di.tools.results import Effects, Rows
+
+
+class Conversation:
+    """Its long-lived values close when it is closed or dropped."""
+
+    __slots__ = ("__weakref__", "id", "implicits", "keeper", "owner", "party", "runtime", "tables")
+
+    def __init__(self, runtime: Runtime, session_id: str | None = None, party: object = None) -> None:
+        self.runtime = runtime
+        self.id = session_id
+        self.keeper = Keeper(runtime.keeper)
+        self.owner: Identity | None = None
+        """The identity of its first call."""
+        self.party = object() if party is None else party
+        """A call waits for the writes that its party gave up. Bare calls with one identity count as one party."""
+        self.tables: dict[str, Rows] = {}
+        self.implicits: dict[Implicit[Any], Override] = {}
+        """Those that its tools have set."""
+        if party is None:  # A bare call closes its own.
+            weakref.finalize(self, runtime.close_in_background, self.keeper, self.party).atexit = False
+
+    def admit(self, identity: Identity) -> None:
+        """Raise `ScopeMismatch` if it belongs to another identity."""
+        if self.owner is not None and self.owner != identity:
+            raise ScopeMismatch(
+                "this session belongs to another identity: the one in effect at its first use. "
+                "Use it under that identity, or start another with agent.session(scopes=[...])."
+            )
+
+    def claim(self, identity: Identity) -> None:
+        """`admit`, and make the identity the owner if there is none yet."""
+        if self.owner is None:
+            with lock:
+                self.owner = identity if self.owner is None else self.owner
+            self.runtime.note_served(identity)
+        self.admit(identity)
+
+    def apply(self, effects: Effects) -> None:
+        for name, rows in effects.tables:
+            self.tables.setdefault(name, []).extend(rows)
+        self.implicits |= effects.implicits
+        self.keeper.variables |= effects.variables
+
+    async def close(self) -> None:
+        await self.runtime.close(self.keeper, self.party)
+
+    async def close_soon(self) -> None:
+        """Close now or, if a call that was given up still runs, in the background when it ends."""
+        if self.keeper.keeps_values and not self.runtime.straggling(self.party):
+            await self.close()
+        else:
+            self.runtime.close_in_background(self.keeper, self.party)

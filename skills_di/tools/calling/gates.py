@@ -1,0 +1,55 @@
+"""Gates: what differs between the paths on which a call can reach the door."""
+
+from collections.abc import Awaitable, Callable, Sequence
+
+from skills_di.messages import ToolCall
+from skills_di.tools.blueprint import Blueprint
+from skills_di.tools.calling.frame import Frame
+from skills_di.tools.calling.policy import Decision
+from skills_di.tools.results import Effects, Finished, Paused
+
+Approver = Callable[[ToolCall], bool | Decision | Awaitable[bool | Decision]]
+
+
+class Gate:
+    """Says what a pause means, and where a result goes. This one asks its approver now or, with none, refuses.
+
+    Args:
+        looks_ahead: Only find out whether the call would pause. Nothing runs, and nothing is logged.
+    """
+
+    uncommitted: Sequence[Effects] = ()
+    """The effects of the calls around this one, which it sees although the conversation does not have them yet."""
+
+    def __init__(self, approver: Approver | None = None, *, looks_ahead: bool = False) -> None:
+        self.approver = approver
+        self.looks_ahead = looks_ahead
+
+    async def keep(self, paused: Paused) -> bool:
+        """Arrange for the call to be decided later. False if that cannot be done here, and then it is refused."""
+        return False
+
+    async def admit(self, blueprint: Blueprint) -> bool:
+        """The last step before the call runs. False if it must not, after all."""
+        return True
+
+    async def commit(self, frame: Frame, finished: Finished) -> None:
+        frame.conversation.apply(finished.effects)
+
+
+class TicketGate(Gate):
+    """For a host that ends its request to ask for approval, and sends the call again with the answer."""
+
+    async def keep(self, paused: Paused) -> bool:
+        return not paused.call.needs_result
+
+
+class InnerGate(Gate):
+    """For a call that is part of something larger, such as a code tool. Its effects are committed with the whole."""
+
+    def __init__(self, uncommitted: Sequence[Effects]) -> None:
+        super().__init__()
+        self.uncommitted = uncommitted
+
+    async def commit(self, frame: Frame, finished: Finished) -> None:
+        self.uncommitted[-1].add(finished.effects)

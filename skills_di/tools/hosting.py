@@ -1,0 +1,95 @@
+"""How integrations and the command line use tools. They import nothing else of this package."""
+
+import inspect
+from collections.abc import Awaitable, Callable
+from typing import TypeAlias, TypeVar
+
+from skills_di.errors import DeclarationError, UnboundError
+from skills_di.injection.scopes import Scopes
+from skills_di.tools.audit.logs import logger, report
+from skills_di.tools.blueprint import Blueprint, Use
+from skills_di.tools.calling.current import new_call_id, random_call_id
+from skills_di.tools.calling.frame import Frame, open_frames
+from skills_di.tools.calling.gates import Gate, TicketGate
+from skills_di.tools.calling.identity import Identity, identities_in_scope, require_identities
+from skills_di.tools.calling.policy import Decision, denial
+from skills_di.tools.calling.runtime import Runtime
+from skills_di.tools.calling.screening import Attempt
+from skills_di.tools.kinds.function import declared_options
+from skills_di.tools.kinds.schema import Keywords
+from skills_di.tools.offer import Offer
+from skills_di.tools.options import Approval
+from skills_di.tools.results import UNKNOWN, Finished, Paused, ToolResult
+from skills_di.tools.schemas.arguments import read_arguments, unknown_arguments
+from skills_di.tools.schemas.given import SchemaParameters
+from skills_di.tools.skillset import Prefixed, SkillSet
+from skills_di.tools.tool import Tool, blueprint_of
+from skills_di.tools.toolbox import Toolbox, view_of, with_view
+from skills_di.tools.view import View
+
+__all__ = [
+    "UNKNOWN",
+    "Approval",
+    "Attempt",
+    "Blueprint",
+    "Decision",
+    "Finished",
+    "Frame",
+    "Gate",
+    "Identity",
+    "Keywords",
+    "Offer",
+    "Paused",
+    "Prefixed",
+    "Runtime",
+    "SchemaParameters",
+    "ScopesHook",
+    "SkillSet",
+    "TicketGate",
+    "Tool",
+    "ToolResult",
+    "Toolbox",
+    "Use",
+    "View",
+    "ask_hook",
+    "blueprint_of",
+    "checked_hook",
+    "declared_options",
+    "denial",
+    "identities_in_scope",
+    "logger",
+    "new_call_id",
+    "open_frames",
+    "random_call_id",
+    "read_arguments",
+    "report",
+    "require_identities",
+    "unknown_arguments",
+    "view_for",
+    "view_of",
+    "with_view",
+]
+
+Request = TypeVar("Request")
+ScopesHook: TypeAlias = Callable[[Request], Scopes | Awaitable[Scopes | None] | None]
+"""Turns a host's request or run context into scopes, or into None if it names nobody."""
+
+
+def checked_hook(hook: ScopesHook[Request] | None, name: str) -> ScopesHook[Request] | None:
+    if hook is not None and not callable(hook):
+        raise DeclarationError(f"{name}= takes a function that returns scopes. Give fixed ones to Toolbox(scopes=).")
+    return hook
+
+
+async def ask_hook(hook: ScopesHook[Request], request: Request) -> Scopes | None:
+    scopes = hook(request)
+    return await scopes if inspect.isawaitable(scopes) else scopes
+
+
+async def view_for(view: View, hook: ScopesHook[Request] | None, request: Request) -> View:
+    """The view under the scopes that the hook gives for one request."""
+    if hook is None:
+        return view
+    if (scopes := await ask_hook(hook, request)) is None:
+        raise UnboundError("the scopes= function returned None, so no tool ran. Return a list, as in [user.bind(42)].")
+    return view.under(scopes)

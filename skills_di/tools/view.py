@@ -1,0 +1,80 @@
+"""`View`: a toolbox's tools under one set of scopes. `Toolbox`, the hosts and the command line all call through one."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from skills_di.injection.implicit import Implicit
+from skills_di.injection.scopes import Scopes, read_scopes
+from skills_di.injection.state import Override
+from skills_di.tools.audit.logs import report
+from skills_di.tools.calling.conversation import Conversation
+from skills_di.tools.calling.current import new_call_id
+from skills_di.tools.calling.door import take_call
+from skills_di.tools.calling.frame import Frame
+from skills_di.tools.calling.gates import Approver, Gate
+from skills_di.tools.calling.identity import Identity, identities_in_scope, require_identities
+from skills_di.tools.calling.runtime import Runtime
+from skills_di.tools.calling.screening import Attempt
+from skills_di.tools.catalog import Catalog
+from skills_di.tools.results import FAILED, Finished, Paused, ToolResult
+
+
+@dataclass(frozen=True, slots=True)
+class View:
+    catalog: Catalog
+    approver: Approver | None
+    overrides: tuple[Override, ...] = ()
+    conversation: Conversation | None = None
+    """With none, each call is a conversation of its own."""
+    made_under: Sequence[Implicit[Any]] = ()
+    """The identities that were in effect when it was made, which must still be when it is used."""
+
+    @property
+    def runtime(self) -> Runtime:
+        return self.catalog.runtime
+
+    def under(self, scopes: Scopes | None) -> "View":
+        """With more scopes, for one request. It keeps nothing, and needs no closing."""
+        return replace(self, overrides=(*self.overrides, *read_scopes(scopes)), conversation=None)
+
+    def for_conversation(self, scopes: Scopes | None) -> "View":
+        overrides, made_under = (*self.overrides, *read_scopes(scopes)), (*self.made_under, *identities_in_scope())
+        return View(self.catalog, self.approver, overrides, Conversation(self.runtime), made_under)
+
+    async def identity(self) -> Identity:
+        """Whose call one made here and now would be. Raises `ScopeMismatch` if the parties disagree."""
+        identity = await self.runtime.identity(self.overrides)
+        require_identities(self.made_under, identity.values)
+        return identity
+
+    async def call(
+        self, name: str, arguments: Any, approver: Approver | None = None, call_id: str | None = None
+    ) -> ToolResult:
+        """Take a fresh call all the way. If it needs approval, the approver is asked now."""
+        attempt = Attempt(call_id or new_call_id(name, arguments), name, arguments)
+        result = await self.take(attempt, Gate(approver or self.approver))
+        assert isinstance(result, ToolResult)
+        return result
+
+    async def take(self, attempt: Attempt, gate: Gate) -> ToolResult | Paused | None:
+        """Take a call to the door, in a frame of its own."""
+        identity = await self.identity()
+        conversation = self.conversation or Conversation(self.runtime, party=identity)
+        conversation.claim(identity)
+        with Frame(conversation, identity, self.overrides) as frame:
+            try:
+                outcome = await take_call(frame, await self.catalog.offer(frame), attempt, gate)
+            finally:
+                failure = None if self.conversation else await _close(frame)
+        return failure or (outcome.result if isinstance(outcome, Finished) else outcome)
+
+
+async def _close(frame: Frame) -> ToolResult | None:
+    """Close a conversation of one call. If that fails, so does the call."""
+    try:
+        await frame.conversation.close_soon()
+    except Exception as error:
+        report("a session-lifetime loader failed to close", error, frame.secrets)
+        return ToolResult(FAILED, True, exception=error)
+    return None
