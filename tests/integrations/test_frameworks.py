@@ -11,6 +11,9 @@ import pytest
 
 from skills_di import Decision, IgnoreDepends, SkillSet, Toolbox, lifetime, tool_method
 from skills_di.errors import UnboundError
+from skills_di.integrations.approvals import DECLINED, STALE
+from skills_di.stores import MemoryStore
+from skills_di.tools.hosting import denial
 from tests.integrations import hosts
 from tests.integrations.clinic import API_KEY, patient
 from tests.integrations.hosts import Visitor
@@ -160,6 +163,62 @@ async def test_a_paused_write_does_not_run_if_denied_or_resumed_by_another(
     assert await run.start(BOOK) == 1
     await run.resume(approve, tenant)
     assert clinic.entered == []
+
+
+class FirstPayments:
+    """Asks about the first payment only, so a repeat would pass as a fresh call."""
+
+    def __init__(self):
+        self.paid, self.log = [], MemoryStore()
+
+    def toolbox(self, ask=True):
+        pay = tool_method(name="pay", approval=lambda: ask and not self.paid)(lambda: self.paid.append(1))
+        return Toolbox(tools=[pay], log=self.log)
+
+
+@each_pause
+async def test_a_denial_is_logged_and_no_later_answer_overturns_it(framework, client):
+    payments = FirstPayments()
+    run = framework(payments.toolbox(), client)
+    await run.start(("pay", {}))
+    await run.resume(False)
+    assert [entry.error for entry in payments.log.logs()] == [f"ToolError: Error: {denial(DECLINED)}"]
+    await run.resume(True)
+    assert payments.paid == []
+
+
+@each_pause
+@pytest.mark.parametrize("approve", [False, True])
+async def test_an_answer_that_reaches_another_worker_is_never_a_fresh_call(framework, client, approve):
+    payments = FirstPayments()
+    run = framework(payments.toolbox(), client)
+    await run.start(("pay", {}))
+    asked_by, run.agent = run.agent, framework(payments.toolbox(ask=False), client).agent
+    if framework is LangChain:
+        run.agent.checkpointer = asked_by.checkpointer
+    for _ in range(3):
+        await run.resume(approve)
+    assert payments.paid == []
+    assert not approve or STALE in run.records()
+
+
+async def test_openai_agents_always_approve_that_is_submitted_twice_runs_the_call_once(client):
+    from agents import Runner, RunState
+
+    payments = FirstPayments()
+    run = OpenAIAgents(payments.toolbox(), client)
+    await run.start(("pay", {}))
+    for _ in range(2):
+        state = await RunState.from_string(run.agent, run.saved, context_override=Visitor(1))
+        state.approve(state.get_interruptions()[0], always_approve=True)
+        await Runner.run(run.agent, state)
+    assert payments.paid == [1]
+
+
+async def test_langchain_tools_that_may_pause_work_outside_a_graph():
+    from skills_di.integrations.langchain import as_tools
+
+    assert await as_tools(FirstPayments().toolbox(ask=False), pause=True)[0].ainvoke({}) == "null"
 
 
 @each_pause

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from skills_di import IgnoreDepends, Limits, Toolbox, lifetime, tool_method, view_action
+from skills_di import Decision, IgnoreDepends, Limits, Toolbox, lifetime, tool_method, view_action
 from skills_di.errors import DeclarationError, UsageError
 from tests.integrations.clinic import API_KEY, patient
 from tests.integrations.mcp_peers import answering, bearer, connected, http_client, identify, listening, text_of
@@ -212,6 +212,18 @@ async def test_an_approved_call_runs_once_as_it_was_shown(toolbox, clinic, mode)
     slot = clinic.notes()[4].rpartition(" ")[2]
     assert asked == [f'Run `book` with {{"day": "Monday\\u202e", "slot": {slot}}}?']
     assert clinic.entered == [("book", 4)]
+
+
+@both_eras
+async def test_a_policys_reason_cannot_redraw_the_form(mode):
+    asked, send = [], tool_method(name="send")(lambda to: "sent")
+    toolbox = Toolbox(tools=[send], policy=lambda call: Decision.ask(f"New payee {call.arguments['to']}."))
+    async with (
+        listening(mcp_app(toolbox, identify=identify)) as url,
+        connected(url, 4, mode=mode, elicitation_callback=answering("decline", None, asked)) as client,
+    ):
+        await client.call_tool("send", {"to": "\x1b[2J\r\u202e"})
+    assert [message.partition("? ")[2] for message in asked] == ["New payee \\u001b[2J\\r\\u202e."]
 
 
 @both_eras

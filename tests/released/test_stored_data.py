@@ -72,5 +72,5 @@ def test_a_session_opens_after_a_stored_implicit_was_set_to_what_cannot_be_store
     [[*_, in_memory]] = run(writer, "replan")
     [[*_, restored]] = run(reader, "ask")
     assert in_memory == "('Oslo', 'Bergen')"
-    # The tuple ended with its process. A release may not know that it replaced the stored value.
-    assert restored in ("'unplanned'", "'Oslo'")
+    # The tuple ended with its process. Release 0.1.0 neither writes nor reads the row that says it replaced the text.
+    assert restored == "'Oslo'"

@@ -6,7 +6,7 @@ import pytest
 from pydantic import SecretStr
 
 from skills_di import Implicit, SkillsAgent, SkillsError, scope
-from skills_di.errors import DeclarationError, LimitExceeded, UsageError
+from skills_di.errors import DeclarationError, LimitExceeded, ScopeMismatch, UsageError
 from tests.support.services import free_port
 
 pytestmark = pytest.mark.slow
@@ -19,6 +19,13 @@ def remote():
     from skills_di.integrations.temporal import TemporalAgent
 
     return TemporalAgent(None, "agent")
+
+
+async def test_a_session_made_under_an_identity_is_never_used_without_it(remote):
+    with scope([owner.bind(1)]):
+        session = remote.session("s")
+    with pytest.raises(ScopeMismatch, match="made where the identity `owner` was bound"):
+        await session.answer("Hello")
 
 
 @pytest.mark.parametrize(
