@@ -9,7 +9,7 @@ from uuid import uuid4
 import pytest
 
 from skills_di.stores import MemoryStore
-from tests.guarantees.clock import PATIENCE
+from tests.guarantees.clock import PATIENCE, until
 from tests.guarantees.kinds import KINDS
 from tests.guarantees.paths import PATHS
 from tests.guarantees.probe import NOTE, SCOPES, Probe, succeed
@@ -90,6 +90,13 @@ class Cell:
         tools["tools"] = [*tools.get("tools", ()), *self._beside]
         scopes = [*SCOPES, *tools.pop("scopes", ()), *self._rules.get("scopes", ())]
         return tools, self._rules | {"scopes": scopes, "log": self.log}
+
+    async def call_until_timeout(self, client, stall):
+        """The result of a call that stalls. The stall ends only after the timeout has been reported."""
+        with stall:
+            calling = asyncio.create_task(client.call(self.arguments))
+            await until(lambda: calling.done() or (self.path.outwaits_writes and self.entries()))
+        return await calling
 
     async def keep(self, manager):
         """Enter an async context manager until `serving` ends."""

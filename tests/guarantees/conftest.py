@@ -5,14 +5,7 @@ import pytest_asyncio
 
 from tests.guarantees.cells import Cell
 from tests.guarantees.servers import Servers
-from tests.support.temporal import running_server
-
-
-@pytest.fixture(scope="package")
-def temporal_address():
-    # At the server's default of 20 polls a second, a turn spends twice as long in waiting as in working.
-    with running_server({"history.transferProcessorMaxPollRPS": 1000}) as (address, _):
-        yield address
+from tests.support.temporal import temporal_address  # noqa: F401
 
 
 @pytest_asyncio.fixture(scope="module", loop_scope="module")

@@ -51,8 +51,7 @@ async def test_loaders_close_after_a_failure_and_see_it(cell):
 async def test_loaders_close_after_a_timeout_and_see_it(cell):
     stall = Stall(TIMEOUT)
     async with cell.serving(stall, timeout=TIMEOUT) as client:
-        with stall:
-            assert "timed out" in await client.call(cell.arguments)
+        assert "timed out" in await cell.call_until_timeout(client, stall)
         await until(lambda: len(closed_with_the_call(cell)) >= len(LOADERS))
         # An async function learns of a timeout by being cancelled.
         assert_closed(cell, seeing=TimeoutError | asyncio.CancelledError)

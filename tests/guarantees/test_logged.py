@@ -60,7 +60,7 @@ async def test_a_denial_by_policy_is_logged(cell):
     assert "was denied, and did not run. Not on Sundays." in entry.error
 
 
-@cells(can_write, lambda kind, path: path.asks and path.hears_denials)
+@cells(can_write, lambda kind, path: path.asks)
 async def test_a_denial_by_a_person_is_logged(cell):
     async with cell.serving(approval=True) as client:
         await client.call_and_decide(cell.arguments, approve=False)

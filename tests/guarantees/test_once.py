@@ -63,8 +63,7 @@ async def test_a_call_that_nobody_can_approve_never_runs(cell):
 async def test_a_write_that_times_out_has_an_unknown_outcome(cell):
     stall = Stall(TIMEOUT)
     async with cell.serving(stall, timeout=TIMEOUT) as client:
-        with stall:
-            result = await client.call(cell.arguments)
+        result = await cell.call_until_timeout(client, stall)
     assert "timed out" in result
     assert "outcome unknown" in result
     assert len(cell.probe.runs) == 1

@@ -31,6 +31,7 @@ async def listening(app):
     from sse_starlette.sse import AppStatus
 
     with socket.create_server(("127.0.0.1", 0), backlog=512) as listener:
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Or each reply waits 40 ms for an ACK.
         server = uvicorn.Server(uvicorn.Config(app, log_config=None, ws="none", timeout_graceful_shutdown=5))
         serving = asyncio.create_task(server.serve([listener]))
         try:

@@ -25,6 +25,8 @@ _SETTINGS = {
     # With several partitions, a queue's description can leave a worker out until its one-minute poll has ended.
     "matching.numTaskqueueReadPartitions": 1,
     "matching.numTaskqueueWritePartitions": 1,
+    # At the default of 20 polls a second, a turn spends twice as long in waiting as in working.
+    "history.transferProcessorMaxPollRPS": 1000,
 }
 
 

@@ -97,4 +97,4 @@ async def _opened(agent: AgentRuntime, given: Request | Step) -> AsyncIterator[t
             try:
                 yield turn, conversation
             finally:
-                await conversation.close()
+                await conversation.close_soon()

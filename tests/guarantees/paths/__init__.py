@@ -28,14 +28,15 @@ class Path:
     has_sessions: bool = False
     """Its client is a `sessions.Sessions`. A call that needs approval always pauses."""
 
+    outwaits_writes: bool = False
+    """A write that has timed out has its result at once, but the turn goes on only when its thread has ended."""
+
     asks: bool = True
     """A person can be asked for approval."""
     pauses: bool = False
     """The question ends the request, and the answer comes in another."""
     survives: bool = False
     """The answer can be sent to another process."""
-    hears_denials: bool = True
-    """False if the framework answers a denied call itself, and never calls the toolbox."""
 
     # Patterns for what the caller gets.
     denied: str = DENIED
@@ -56,7 +57,6 @@ SESSION = {
 }
 PROGRAM = {"asks": False, "shows_schemas": False, "knows_declared_names": False}
 EXPORT = {"mark": "slow", "pauses": True, "survives": True, "knows_declared_names": False}
-STALE_OR_ASKED_AGAIN = f"{STALE}|^{exports.ASKED_AGAIN}"
 
 PATHS = [
     Path("toolbox", toolboxes.Bare, runs_variants=True),
@@ -64,7 +64,7 @@ PATHS = [
     Path("session", sessions.Unstored, runs_variants=True, **SESSION),
     Path("streamed", sessions.Streamed, **SESSION),
     Path("stored", sessions.Stored, mark="slow", survives=True, **SESSION),
-    Path("temporal", sessions.Temporal, mark="temporal", survives=True, **SESSION),
+    Path("temporal", sessions.Temporal, mark="temporal", survives=True, outwaits_writes=True, **SESSION),
     Path("nested", callers.NestedAgent, asks=False, delegates=True),
     Path("sandbox", callers.Sandbox, mark="slow", keeps_tables=True, **PROGRAM),
     Path("template", callers.Prompt, can_write=False, **PROGRAM),
@@ -73,17 +73,13 @@ PATHS = [
     Path(
         "pydantic_ai",
         exports.PydanticAI,
-        hears_denials=False,
         denied="The tool call was denied",
-        repeated=STALE_OR_ASKED_AGAIN,
-        foreign=STALE_OR_ASKED_AGAIN,
         read_only="Unknown tool name",
         **EXPORT,
     ),
     Path(
         "openai_agents",
         exports.OpenAIAgents,
-        hears_denials=False,
         denied="Tool execution was not approved",
         read_only="^Raised ModelBehaviorError: Tool .* not found",
         **EXPORT,
