@@ -116,13 +116,13 @@ class SkillsAgent:
         """
 
     def _run_hook(self) -> None:
-        keeper, context = self._agent_runtime.tools.keeper, Context()
+        keeper, context = self._agent_runtime.tool_runtime.keeper, Context()
         context.run(current_scope.set, before := NO_SCOPE.under(keeper.overrides, "agent"))
         context.run(self._load_implicits)
         keeper.variables.update((key, value) for key, value in context.items() if key is not current_scope)
         entries = context[current_scope].entries
         if bindings := [entry.override for key, entry in entries.items() if entry is not before.entries.get(key)]:
-            self._agent_runtime.tools.bind((*bindings, *keeper.overrides))
+            self._agent_runtime.tool_runtime.bind((*bindings, *keeper.overrides))
 
     @property
     def toolbox(self) -> Toolbox:
@@ -160,7 +160,7 @@ class SkillsAgent:
 
     async def sessions(self, *, scopes: Scopes | None = None) -> list[SessionInfo]:
         """The stored sessions of the identity in effect, the most recently changed first."""
-        owner = (await self._agent_runtime.tools.identity(read_scopes(scopes))).as_text()
+        owner = (await self._agent_runtime.tool_runtime.identity(read_scopes(scopes))).as_text()
         return await in_store(self.store, lambda: self.store.sessions(owner))
 
     @overload
@@ -199,7 +199,7 @@ class SkillsAgent:
         Each call is a fresh session, under the caller's scope with this agent's own on top. It obeys the caller's
         read-only mode and policy, adds to the caller's usage, and refuses its own calls that need approval.
         """
-        access = Access.VIEW if self._agent_runtime.tools.read_only else Access.DELEGATE
+        access = Access.VIEW if self._agent_runtime.tool_runtime.read_only else Access.DELEGATE
         options = Options(access=access, name=name, description=description, timeout=timeout, approval=approval)
         return Tool(agent_blueprint(self._agent_runtime, options, output))
 

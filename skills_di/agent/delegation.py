@@ -25,11 +25,11 @@ def agent_blueprint(agent: AgentRuntime, options: Options, output: Any) -> Bluep
     variables = sorted(wanted - agent.variables.keys())
 
     async def delegate(arguments: dict[str, Any], /) -> Any:
-        call, conversation = active.get(), AgentConversation(agent.tools)
+        call, conversation = active.get(), AgentConversation(agent.tool_runtime)
         assert call is not None
         question, given = (to_json_text(arguments), arguments) if variables else (arguments["question"], {})
         try:
-            identity = await agent.tools.identity(())
+            identity = await agent.tool_runtime.identity(())
             turn = Turn(
                 agent, conversation, identity, (), variables=given, output=output_for(output), gate=UnattendedGate
             )

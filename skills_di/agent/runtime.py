@@ -35,8 +35,7 @@ class AgentRuntime:
     _recorded: WeakSet[Offer] = field(default_factory=WeakSet)
 
     @property
-    def tools(self) -> Runtime:
-        """Its toolbox's runtime."""
+    def tool_runtime(self) -> Runtime:
         return self.catalog.runtime
 
     @property
@@ -49,7 +48,7 @@ class AgentRuntime:
         key = (session_id, identity.as_text())
         with lock:
             if (conversation := self._in_use.get(key)) is None:
-                conversation = self._in_use[key] = StoredConversation(self.tools, self.store, *key)
+                conversation = self._in_use[key] = StoredConversation(self.tool_runtime, self.store, *key)
         return conversation
 
     def hold(self, conversation: AgentConversation) -> None:
@@ -60,7 +59,7 @@ class AgentRuntime:
             self.held.pop(conversation, None)
             if conversation.outlives_rows:
                 self.held[conversation] = None
-            if len(self.held) > self.tools.limits.held_sessions:
+            if len(self.held) > self.tool_runtime.limits.held_sessions:
                 del self.held[next(iter(self.held))]
 
     async def record_versions(self, offer: Offer) -> None:
@@ -72,8 +71,8 @@ class AgentRuntime:
         """Its own log, and those of the agents that it calls, which record their calls under its sessions' ids."""
         agents = [self]
         for agent in agents:
-            if agent.tools.log is not None:
-                yield agent.tools.log
+            if agent.tool_runtime.log is not None:
+                yield agent.tool_runtime.log
             tools = list(agent.catalog.declared().tools.values())
             for tool in tools:
                 tools += tool.calls
@@ -82,8 +81,8 @@ class AgentRuntime:
 
     def move_to(self, store: Store) -> None:
         """Before its first turn: keep sessions in a store that it then has to close, and logs if they go with those."""
-        if self.tools.log is self.store:
-            self.tools.log = store
+        if self.tool_runtime.log is self.store:
+            self.tool_runtime.log = store
         self.store = store
         self.opened.append(store)
 

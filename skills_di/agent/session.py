@@ -20,6 +20,7 @@ from skills_di.agent.turns.subscriptions import Subscriber, Subscriptions
 from skills_di.agent.turns.turn import Turn
 from skills_di.errors import ApprovalRequired, UsageError
 from skills_di.events import ApprovalRequested, Event, TurnEnded
+from skills_di.injection.running.threads import on_thread
 from skills_di.injection.scopes import Scopes, read_scopes
 from skills_di.messages import Message, ToolCall, Usage
 from skills_di.tools.audit.logs import active_log, delete_logs
@@ -53,13 +54,13 @@ class Session:
         self._agent = agent
         self._id = session_id
         self._overrides = read_scopes(scopes)
-        agent.tools.check_names([override.key for override in self._overrides])
+        agent.tool_runtime.check_names([override.key for override in self._overrides])
         self._is_default = is_default
         # The default session is made with its agent, which may happen during anyone's request.
         self._made_under = () if is_default else identities_in_scope()
         self._history = checked_history(history)
         self._variables = dict(variables or ())
-        self._conversation = AgentConversation(agent.tools) if session_id is None else None
+        self._conversation = AgentConversation(agent.tool_runtime) if session_id is None else None
         """For a stored session, the one that was last used: holding it saves reading the same rows again."""
         self._subscriptions: Subscriptions | None = None
         self._output: Any = None
@@ -165,7 +166,7 @@ class Session:
         The turn waits for it, so one on `tool_calls` sees each call before it runs. If it fails, that is logged and the
         turn goes on. Returns a function that unsubscribes.
         """
-        identity = self._agent.tools.identity_sync(self._overrides)
+        identity = self._agent.tool_runtime.identity_sync(self._overrides)
         self._conversation_of(identity).refresh_sync()
         self._subscriptions = self._subscriptions or Subscriptions()
         return self._subscriptions.add(subject, subscriber, identity)
@@ -191,11 +192,12 @@ class Session:
     async def delete(self) -> None:
         """Close the session, and remove its rows and logs."""
         # Without reading, so that a damaged session can be deleted. The store checks the owner.
-        async with self._holding(read=False) as (conversation, _):
-            await conversation.delete()
+        async with self._holding(read=False) as (conversation, identity):
+            # Only a session that existed shows that the entries under its id are this identity's.
+            if await conversation.delete() and self._id is not None:
+                logs = [log for log in (*self._agent.logs(), active_log.get()) if log is not self._agent.store]
+                await on_thread(delete_logs, logs, self._id, identity.as_text())
             await conversation.close()
-            if self._id is not None:
-                await delete_logs([*self._agent.logs(), active_log.get()], self._id, besides=self._agent.store)
 
     async def __aenter__(self) -> Self:
         return self
@@ -240,7 +242,7 @@ class Session:
     @asynccontextmanager
     async def _holding(self, *, read: bool = True) -> AsyncIterator[tuple[AgentConversation, Identity]]:
         """Check the owner, wait for earlier turns and catch up with the store. Nothing is written or claimed yet."""
-        identity = await self._agent.tools.identity(self._overrides)
+        identity = await self._agent.tool_runtime.identity(self._overrides)
         conversation = self._conversation_of(identity)
         if any(frame.conversation is conversation for frame in open_frames()):
             raise UsageError("a tool or subscriber cannot use the session that it runs in. Use another session.")
@@ -263,13 +265,13 @@ class Session:
         return conversation
 
     async def _current(self) -> AgentConversation:
-        conversation = self._conversation_of(await self._agent.tools.identity(self._overrides))
+        conversation = self._conversation_of(await self._agent.tool_runtime.identity(self._overrides))
         await conversation.refresh()
         self._conversation = conversation
         return conversation
 
     def _now(self) -> AgentConversation:
-        conversation = self._conversation_of(self._agent.tools.identity_sync(self._overrides))
+        conversation = self._conversation_of(self._agent.tool_runtime.identity_sync(self._overrides))
         conversation.refresh_sync()
         self._conversation = conversation
         return conversation

@@ -13,9 +13,9 @@ from skills_di.cli.targets import Target
 from skills_di.cli.type_names import schema_type, type_name
 from skills_di.injection.callables import hints
 from skills_di.injection.callables.signatures import EMPTY, Kind, Signature, key_of, name_of
+from skills_di.injection.keepers.recipes import building_scope, recipe_for
 from skills_di.injection.plans.graph import Node, Resolver, Slot, Source, same_value
 from skills_di.injection.plans.injector import Purpose, reader_of
-from skills_di.injection.plans.recipes import building_scope, recipe_for
 from skills_di.injection.state import Entry, Override, Scope, caster_of
 from skills_di.json_values import to_json_value
 from skills_di.tools.hosting import Blueprint, Use

@@ -14,9 +14,9 @@ from skills_di.cli.reporting import failing
 from skills_di.cli.settings import Settings
 from skills_di.cli.stores import store_url
 from skills_di.cli.terminal import Terminal
-from skills_di.injection.keeper import Keeper
+from skills_di.injection.keepers.session import SessionKeeper
 from skills_di.injection.state import Override, Scope, Variable, current_scope
-from skills_di.injection.values import same
+from skills_di.injection.values import snapshot
 from skills_di.stores import MemoryStore, open_store
 from skills_di.tools.hosting import Blueprint, Offer, Prefixed, View, declared_options, view_of, with_view
 
@@ -36,7 +36,7 @@ class Target:
     def scope(self) -> Scope:
         """What a call would run under, found without running any loader."""
         agent = self.view.runtime.keeper
-        session = Keeper(agent)
+        session = SessionKeeper(agent)
         scope = agent.over(current_scope.get()).kept_by(agent, session, session.secrets)
         return scope.under(self.view.overrides, "session", session)
 
@@ -125,7 +125,7 @@ def _refuse_second_identity(target: Target) -> None:
     for binding in target.settings:
         implicit, entry = binding.key, entries.get(binding.key)
         assert isinstance(implicit, Variable)
-        if implicit.identity and entry is not None and not same(entry.override.target, binding.target):
+        if implicit.identity and entry is not None and snapshot(entry.override.target) != snapshot(binding.target):
             raise Failure(Exit.SCOPE, f"{target.reference} gives the identity `{implicit.name}` itself. Do not set it.")
 
 

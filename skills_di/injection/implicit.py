@@ -42,6 +42,7 @@ class Implicit(Variable, Generic[T]):
         value: T
         if entry is None:
             if (value := self._default) is EMPTY:
+                scope.note_read(self, EMPTY)  # The caller may catch the error, and go on as if for nobody.
                 raise UnboundError(
                     f"`{self.name}` is not bound and has no default. "
                     f"Bind it with scopes=[{self.name}.bind(...)] or `with scope([{self.name}.bind(...)])`."

@@ -1,10 +1,11 @@
 """`Secrets`: the one mechanism that hides secret values in text, JSON data and exceptions."""
 
 import json
+import logging
 import traceback
 from collections.abc import Collection, Iterator, Mapping
 from itertools import islice
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 from urllib.parse import quote, quote_plus
 
@@ -97,8 +98,8 @@ def _parts(value: Any) -> Collection[Any]:
         return list(value.values())
     if isinstance(value, list | tuple | set | frozenset):
         return value
-    if isinstance(value, type | ModuleType):
-        return ()
+    if isinstance(value, type | ModuleType | FunctionType | logging.Logger):
+        return ()  # Objects often refer to these, and their names are no secret.
     return [str(value), *islice(attributes_of(value).values(), _MOST_ATTRIBUTES)]
 
 

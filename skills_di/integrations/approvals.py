@@ -12,13 +12,13 @@ from skills_di.injection.running.threads import Outcome
 from skills_di.messages import ToolCall
 from skills_di.tools.hosting import (
     Attempt,
+    Blueprint,
     Gate,
     Paused,
     TicketGate,
     ToolResult,
     View,
     denial,
-    new_call_id,
     read_arguments,
 )
 
@@ -60,6 +60,7 @@ class Questions:
         self._most = most
         self._open: OrderedDict[_Key, Question] = OrderedDict()
         self._answered: OrderedDict[_Key, None] = OrderedDict()
+        self._not_asked: OrderedDict[_Key, None] = OrderedDict()
 
     def __bool__(self) -> bool:
         return bool(self._open)
@@ -68,16 +69,19 @@ class Questions:
         self, view: View, ticket: str, name: str, arguments: Arguments, *, must_ask: bool = False
     ) -> ToolResult | ToolCall:
         """Take a fresh call: its result or, if the toolbox's own approver cannot decide it, what to ask about."""
-        attempt = Attempt(new_call_id(name, arguments), name, arguments, must_ask=must_ask)
+        attempt = Attempt("", name, arguments, must_ask=must_ask)
         outcome = await view.take(attempt, TicketGate(view.approver))
         assert outcome is not None
-        return outcome if isinstance(outcome, ToolResult) else await self._put(view, ticket, name, arguments, outcome)
+        if isinstance(outcome, Paused):
+            return await self._put(view, ticket, name, arguments, outcome)
+        self._remember(self._not_asked, await _key(view, ticket, name), None)
+        return outcome
 
     async def ask_if_needed(self, view: View, ticket: str, name: str, arguments: Arguments) -> bool:
         """For a host that must know beforehand whether `call` would ask. No tool runs, and nothing is logged."""
         if await self.find(view, ticket, name, arguments) is not None:
             return True  # It was asked about before, and nobody has decided.
-        outcome = await view.take(Attempt(new_call_id(name, arguments), name, arguments), TicketGate(looks_ahead=True))
+        outcome = await view.take(Attempt("", name, arguments), TicketGate(looks_ahead=True))
         if isinstance(outcome, Paused):
             await self._put(view, ticket, name, arguments, outcome)
         return isinstance(outcome, Paused)
@@ -87,7 +91,7 @@ class Questions:
         key = await _key(view, ticket, name)
         question = self._matching(key, view, arguments)
         if question is None or not self._take(key, question):
-            return await _finish(view, _refusal(new_call_id(name, arguments), name, STALE))
+            return await _finish(view, _refusal("", name, STALE))
         if not approves:
             return await _finish(view, _refusal(question.call_id, name, DECLINED, question))
         return await _finish(view, Attempt(question.call_id, name, question.frozen(view, arguments), question.version))
@@ -102,13 +106,16 @@ class Questions:
         """None if it was answered, has expired, or was never put by this identity for this very call."""
         return self._matching(await _key(view, ticket, name), view, arguments)
 
-    async def is_open(self, view: View, ticket: str, name: str) -> bool:
-        """True if this identity has a question with this ticket, whatever its arguments."""
-        return await _key(view, ticket, name) in self._open
-
     async def was_put(self, view: View, ticket: str, name: str) -> bool:
+        return await _key(view, ticket, name) in self._open or await self.was_answered(view, ticket, name)
+
+    async def was_answered(self, view: View, ticket: str, name: str) -> bool:
         key = await _key(view, ticket, name)
-        return key in self._open or key in self._answered
+        return key in self._answered and key not in self._open
+
+    async def needed_none(self, view: View, ticket: str, name: str) -> bool:
+        """True if `call` took this ticket's call to its end, with no question."""
+        return await _key(view, ticket, name) in self._not_asked
 
     def tickets(self, name: str) -> set[str]:
         """Those of every identity's open questions about a tool."""
@@ -120,7 +127,8 @@ class Questions:
         shown = json.loads(text) if len(text := json.dumps(call.arguments)) <= _MOST_KEPT_CHARS else {}
         expires = time.monotonic() + self._seconds
         question = Question(call.id, call.reason, call.version, _digest(sent), filled, shown, expires)
-        self._remember(self._open, await _key(view, ticket, name), question)
+        self._remember(self._open, key := await _key(view, ticket, name), question)
+        self._not_asked.pop(key, None)
         return call
 
     def _matching(self, key: _Key, view: View, arguments: Arguments) -> Question | None:
@@ -140,6 +148,11 @@ class Questions:
         kept[key] = value
         if len(kept) > self._most:
             kept.popitem(last=False)
+
+
+def may_ask(view: View, tool: Blueprint | None) -> bool:
+    """False if no call to the tool can ever have been asked about."""
+    return view.approver is None and bool(tool is None or tool.options.approval or view.runtime.policy)
 
 
 def _refusal(call_id: str, name: str, reason: str, question: Question | None = None) -> Attempt:

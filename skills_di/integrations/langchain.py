@@ -8,8 +8,8 @@ from pydantic import PrivateAttr
 
 from skills_di._extras import needs_extra
 from skills_di.agent.hosting import run_sync
-from skills_di.integrations.approvals import Arguments, Questions
-from skills_di.tools.hosting import ScopesHook, Toolbox, ToolResult, View, checked_hook, view_for, view_of
+from skills_di.integrations.approvals import Arguments, Questions, may_ask
+from skills_di.tools.hosting import ScopesHook, Toolbox, ToolResult, View, checked_hook, for_request, view_of
 
 with needs_extra("Exporting to LangChain", "langchain"):
     from langchain_core.tools import BaseTool, ToolException
@@ -34,17 +34,18 @@ def as_tools(
             in the interrupt's value approves the call, and anything else denies it. Otherwise such a call is refused.
     """
     checked_hook(scopes, "scopes")
-    whole, questions = view_of(toolbox), Questions()
+    catalog, questions = view_of(toolbox).catalog, Questions()
 
     async def call(name: str, arguments: Arguments, call_id: str) -> str:
         runtime = get_runtime() or Runtime()
-        view = await view_for(whole, scopes, runtime)
-        if pause and view.approver is None:
-            # Some models give every conversation the same ids.
-            ticket = f"{runtime.execution_info and runtime.execution_info.thread_id} {call_id}"
-            result = await _call_or_interrupt(view, name, arguments, ticket, questions)
+        scoped = await for_request(toolbox, scopes, runtime)
+        if pause and may_ask(view_of(scoped), catalog.declared().get(name)):
+            # Some models give every call the same id, so the ticket names the graph's task too.
+            task = runtime.execution_info
+            ticket = f"{task and task.thread_id} {task and task.checkpoint_ns} {call_id}"
+            result = await _call_or_interrupt(view_of(scoped), name, arguments, ticket, questions)
         else:
-            result = await view.call(name, arguments)
+            result = await scoped.call(name, arguments)
         if result.is_error:
             raise ToolException(result.content)
         return result.content
@@ -80,15 +81,17 @@ async def _call_or_interrupt(
 ) -> ToolResult:
     """LangGraph resumes by running this again from the top, and `interrupt` then returns in place of raising."""
     question = await questions.find(view, ticket, name, arguments)
-    try:
+    # A node that runs again may hold the answer to another call, or to an `interrupt` of the application's own.
+    if not await questions.needed_none(view, ticket, name):
         # Look for an answer before anything else, so that it is never taken for a fresh call, even in another process.
-        answer = interrupt(None)
-    except (GraphInterrupt, RuntimeError, KeyError):  # There is none; or, with the last two, no graph at all.
-        pass
-    else:
-        # A bare True would not do: calls that share a node get its answers in whatever order they ask.
-        approves = question is not None and answer == question.call_id
-        return await questions.answer(view, ticket, name, arguments, approves=approves)
+        try:
+            answer = interrupt(None)
+        except (GraphInterrupt, RuntimeError, KeyError):  # There is none; or, with the last two, no graph at all.
+            pass
+        else:
+            # A bare True would not do: calls that share a node get its answers in whatever order they ask.
+            approves = question is not None and answer == question.call_id
+            return await questions.answer(view, ticket, name, arguments, approves=approves)
     if question is None:
         if isinstance(outcome := await questions.call(view, ticket, name, arguments), ToolResult):
             return outcome

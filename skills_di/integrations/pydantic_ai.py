@@ -1,23 +1,25 @@
 """A `Toolbox` as a pydantic-ai toolset."""
 
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from pydantic_core import SchemaValidator, core_schema
 
 from skills_di._extras import needs_extra
-from skills_di.integrations.approvals import Questions
-from skills_di.tools.hosting import Blueprint, ScopesHook, Toolbox, ToolResult, View, checked_hook, view_for, view_of
+from skills_di.integrations.approvals import Questions, may_ask
+from skills_di.tools.hosting import Blueprint, ScopesHook, Toolbox, ToolResult, View, checked_hook, for_request, view_of
 
 with needs_extra("Exporting to pydantic-ai", "pydantic-ai"):
     from pydantic_ai import RunContext
     from pydantic_ai.exceptions import ApprovalRequired, ToolFailed
-    from pydantic_ai.messages import ToolReturnPart
+    from pydantic_ai.messages import ModelResponse, ToolReturnPart
     from pydantic_ai.tools import ToolAnnotations, ToolDefinition
     from pydantic_ai.toolsets import AbstractToolset, ToolsetTool
 
 __all__ = ["as_toolset"]
 
 Deps = TypeVar("Deps")
+_ASKED = "skills_di.asked"
 _LEFT_TO_THE_TOOLBOX = SchemaValidator(core_schema.any_schema())
 
 
@@ -31,12 +33,13 @@ def as_toolset(
         pause: End the run with `DeferredToolRequests` when a call needs approval and the toolbox has no approver.
             Otherwise such a call is refused.
     """
-    return _Toolset(view_of(toolbox), checked_hook(scopes, "scopes"), pause)
+    return _Toolset(toolbox, checked_hook(scopes, "scopes"), pause)
 
 
 class _Toolset(AbstractToolset[Deps]):
-    def __init__(self, view: View, scopes: ScopesHook[RunContext[Deps]] | None, pause: bool) -> None:
-        self._view = view
+    def __init__(self, toolbox: Toolbox, scopes: ScopesHook[RunContext[Deps]] | None, pause: bool) -> None:
+        self._toolbox = toolbox
+        self._view = view_of(toolbox)
         self._scopes = scopes
         self._pause = pause
         self._questions = Questions()
@@ -61,8 +64,11 @@ class _Toolset(AbstractToolset[Deps]):
     async def call_tool(
         self, name: str, tool_args: dict[str, Any], ctx: RunContext[Deps], tool: ToolsetTool[Deps]
     ) -> str:
-        view = await view_for(self._view, self._scopes, ctx)
-        result = await (self._call_or_defer(view, name, tool_args, ctx) if self._pause else view.call(name, tool_args))
+        scoped = await for_request(self._toolbox, self._scopes, ctx)
+        if self._pause and may_ask(self._view, self._view.catalog.declared().get(name)):
+            result = await self._call_or_defer(view_of(scoped), name, tool_args, ctx)
+        else:
+            result = await scoped.call(name, tool_args)
         if result.is_error:
             # Not ModelRetry, which would urge the model to repeat a denied write, and end the run at the second error.
             raise ToolFailed(result.content)
@@ -73,23 +79,39 @@ class _Toolset(AbstractToolset[Deps]):
     ) -> ToolResult:
         questions, ticket = self._questions, _ticket(ctx, ctx.tool_call_id)
         if ctx.tool_call_approved:
-            # An approver may edit the arguments. Loaders would then give other values, so the question is put again.
-            is_edited = await questions.is_open(view, ticket, name) and not await questions.find(
-                view, ticket, name, arguments
-            )
-            if not is_edited:
+            question = await questions.find(view, ticket, name, arguments)
+            is_for_it = question is not None and _last_asked(ctx) in (None, question.call_id)
+            if is_for_it or await questions.was_answered(view, ticket, name):
                 return await questions.answer(view, ticket, name, arguments, approves=True)
+        # Any other approval was given in another process, or edits the arguments. It is asked about again, and not run.
         outcome = await questions.call(view, ticket, name, arguments, must_ask=ctx.tool_call_approved)
         if isinstance(outcome, ToolResult):
             return outcome
+        _note_asked(ctx, outcome.id)
         raise ApprovalRequired({"arguments": outcome.arguments, "reason": outcome.reason})
 
     async def _note_denials(self, ctx: RunContext[Deps]) -> None:
         """pydantic-ai tells a toolset nothing of a denial. But it is in the history by the next model request."""
         for part in ctx.messages[-1].parts if self._questions and ctx.messages else ():
             if isinstance(part, ToolReturnPart) and part.outcome == "denied":
-                view = await view_for(self._view, self._scopes, ctx)
+                view = view_of(await for_request(self._toolbox, self._scopes, ctx))
                 await self._questions.note_denial(view, _ticket(ctx, part.tool_call_id), part.tool_name)
+
+
+def _note_asked(ctx: RunContext[Any], question_id: str) -> None:
+    """Mark the history with the question. An older answer then cannot pass for the answer to this one."""
+    for index, reply in reversed(list(enumerate(ctx.messages))):
+        if isinstance(reply, ModelResponse):
+            metadata = reply.metadata or {}
+            asked = {**metadata.get(_ASKED, {}), ctx.tool_call_id: question_id}
+            ctx.messages[index] = replace(reply, metadata={**metadata, _ASKED: asked})
+            return
+
+
+def _last_asked(ctx: RunContext[Any]) -> str | None:
+    reply = next((message for message in reversed(ctx.messages) if isinstance(message, ModelResponse)), None)
+    asked: dict[str | None, str] = ((reply and reply.metadata) or {}).get(_ASKED, {})
+    return asked.get(ctx.tool_call_id)
 
 
 def _ticket(ctx: RunContext[Any], call_id: str | None) -> str:

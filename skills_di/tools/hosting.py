@@ -8,10 +8,10 @@ from skills_di.errors import DeclarationError, UnboundError
 from skills_di.injection.scopes import Scopes
 from skills_di.tools.audit.logs import logger, report
 from skills_di.tools.blueprint import Blueprint, Use
-from skills_di.tools.calling.current import new_call_id, random_call_id
+from skills_di.tools.calling.current import random_call_id
 from skills_di.tools.calling.frame import Frame, open_frames
 from skills_di.tools.calling.gates import Gate, TicketGate
-from skills_di.tools.calling.identity import Identity, identities_in_scope, require_identities
+from skills_di.tools.calling.identity import identities_in_scope, require_identities
 from skills_di.tools.calling.policy import Decision, denial
 from skills_di.tools.calling.runtime import Runtime
 from skills_di.tools.calling.screening import Attempt
@@ -36,7 +36,6 @@ __all__ = [
     "Finished",
     "Frame",
     "Gate",
-    "Identity",
     "Keywords",
     "Offer",
     "Paused",
@@ -56,16 +55,15 @@ __all__ = [
     "checked_hook",
     "declared_options",
     "denial",
+    "for_request",
     "identities_in_scope",
     "logger",
-    "new_call_id",
     "open_frames",
     "random_call_id",
     "read_arguments",
     "report",
     "require_identities",
     "unknown_arguments",
-    "view_for",
     "view_of",
     "with_view",
 ]
@@ -86,10 +84,10 @@ async def ask_hook(hook: ScopesHook[Request], request: Request) -> Scopes | None
     return await scopes if inspect.isawaitable(scopes) else scopes
 
 
-async def view_for(view: View, hook: ScopesHook[Request] | None, request: Request) -> View:
-    """The view under the scopes that the hook gives for one request."""
+async def for_request(toolbox: Toolbox, hook: ScopesHook[Request] | None, request: Request) -> Toolbox:
+    """The toolbox under the hook's scopes, where each call is a conversation of its own. Never close it."""
     if hook is None:
-        return view
+        return toolbox
     if (scopes := await ask_hook(hook, request)) is None:
         raise UnboundError("the scopes= function returned None, so no tool ran. Return a list, as in [user.bind(42)].")
-    return view.under(scopes)
+    return with_view(toolbox, view_of(toolbox).under(scopes))

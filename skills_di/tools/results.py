@@ -97,6 +97,10 @@ def got_no_reply(error: BaseException) -> bool:
         names = " ".join(cls.__name__ for cls in type(failure).__mro__)
         if _NO_REPLY.search(names) and not _NEVER_SENT.search(names):
             return True
+        # A gateway says this when the server behind it gave no reply.
+        holders = (failure, getattr(failure, "response", None))
+        if any(getattr(holder, name, None) in (502, 504) for holder in holders for name in ("status", "status_code")):
+            return True
         # A database driver reports a lost connection as an OperationalError, with no SQLSTATE or one of these.
         state = getattr(failure, "sqlstate", getattr(failure, "pgcode", ""))
         if "OperationalError" in names and (state is None or str(state).startswith(("08", "57P"))):

@@ -17,7 +17,7 @@ from skills_di.tools.calling.identity import Identity, identities_in_scope, requ
 from skills_di.tools.calling.runtime import Runtime
 from skills_di.tools.calling.screening import Attempt
 from skills_di.tools.catalog import Catalog
-from skills_di.tools.results import FAILED, Finished, Paused, ToolResult
+from skills_di.tools.results import FAILED, UNKNOWN, Finished, Paused, ToolResult
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,29 +52,35 @@ class View:
         self, name: str, arguments: Any, approver: Approver | None = None, call_id: str | None = None
     ) -> ToolResult:
         """Take a fresh call all the way. If it needs approval, the approver is asked now."""
-        attempt = Attempt(call_id or new_call_id(name, arguments), name, arguments)
-        result = await self.take(attempt, Gate(approver or self.approver))
+        result = await self.take(Attempt(call_id or "", name, arguments), Gate(approver or self.approver))
         assert isinstance(result, ToolResult)
         return result
 
     async def take(self, attempt: Attempt, gate: Gate) -> ToolResult | Paused | None:
-        """Take a call to the door, in a frame of its own."""
+        """Take a call to the door, in a frame of its own. If it has no id, it is given one."""
         identity = await self.identity()
         conversation = self.conversation or Conversation(self.runtime, party=identity)
         conversation.claim(identity)
         with Frame(conversation, identity, self.overrides) as frame:
+            attempt = (
+                attempt if attempt.id else attempt._replace(id=new_call_id(frame, attempt.tool, attempt.arguments))
+            )
             try:
                 outcome = await take_call(frame, await self.catalog.offer(frame), attempt, gate)
             finally:
                 failure = None if self.conversation else await _close(frame)
-        return failure or (outcome.result if isinstance(outcome, Finished) else outcome)
+        if failure is None:
+            return outcome.result if isinstance(outcome, Finished) else outcome
+        tool = self.catalog.declared().get(attempt.tool)
+        has_written = isinstance(outcome, Finished) and not outcome.result.is_error and (tool is None or tool.writes)
+        return ToolResult(f"{FAILED} {UNKNOWN}" if has_written else FAILED, True, exception=failure)
 
 
-async def _close(frame: Frame) -> ToolResult | None:
+async def _close(frame: Frame) -> Exception | None:
     """Close a conversation of one call. If that fails, so does the call."""
     try:
         await frame.conversation.close_soon()
     except Exception as error:
         report("a session-lifetime loader failed to close", error, frame.secrets)
-        return ToolResult(FAILED, True, exception=error)
+        return error
     return None

@@ -1,6 +1,7 @@
 """An identity is never lost, mistaken for another, or left for the model to set."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import pytest
 from pydantic import BaseModel
@@ -92,6 +93,27 @@ async def test_an_object_that_was_changed_does_not_pass_for_its_old_self(kind):
         user.update(id=2) if kind is dict else setattr(user, "id", 2)
         with pytest.raises(ScopeMismatch, match="another identity"):
             await ask(session)
+
+
+async def test_an_identity_may_hold_plain_objects_and_itself():
+    @dataclass
+    class Member:
+        team: Any
+        badge: Plain
+
+    member = Member([], Plain(1))
+    member.team.append(member)
+    session = SkillsAgent(model=Follower()).session(scopes=[anyone.bind(member)])
+    assert [await ask(session), await ask(session)] == [[], []]
+
+
+async def test_a_change_deep_inside_an_identity_is_seen():
+    user = Plain({"sub": "ada"})
+    session = SkillsAgent(model=Follower()).session(scopes=[anyone.bind(user)])
+    await ask(session)
+    user.id["sub"] = "bob"
+    with pytest.raises(ScopeMismatch, match="another identity"):
+        await ask(session)
 
 
 class HoldsTheCall:

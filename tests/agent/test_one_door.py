@@ -20,12 +20,12 @@ from skills_di import (
     tool_method,
     view_action,
 )
-from skills_di.errors import TemplateError
+from skills_di.errors import StoreError, TemplateError
 from skills_di.messages import ModelCall
 from skills_di.prompts import Template
 from skills_di.stores import MemoryStore, Row
 from skills_di.testing import ScriptedModel, call
-from tests.agent.scripts import Follower, ask, assert_valid, step
+from tests.agent.scripts import Follower, ask, assert_valid, step, tenant
 from tests.agent.test_approval import paused
 
 unit = Implicit[Any]("unit", default="none")
@@ -162,6 +162,8 @@ async def test_a_templates_calls_see_each_other_and_count_only_if_it_renders():
         await agent.session("s").answer("Hi")
     assert await agent.session("s", variables={"end": "."}).answer("Hi") == '[1,"put"]'
     assert model.requests[0].system == 'ok [1,"put"] .'
+    await agent.session("s", variables={"end": "."}).resume()
+    assert len(await agent.session("s").read("t")) == 1
 
 
 async def test_a_turn_that_has_ended_is_not_nesting_but_its_rules_still_hold():
@@ -244,8 +246,21 @@ async def test_deleting_a_session_removes_its_entries_from_every_log_and_no_othe
     await agent.session("a").delete()
     assert [[entry.session_id for entry in log.logs()] for log in (own, callees)] == [["b"], ["b"]]
 
-    await SkillsAgent(log=WriteOnly()).session("a").delete()
+    unforgetting = SkillsAgent(model=Follower(), log=WriteOnly()).session("a")
+    await ask(unforgetting)
+    await unforgetting.delete()
     assert "has no `delete_logs`" in caplog.text
+
+
+@pytest.mark.parametrize("exists", [False, True])
+async def test_deleting_a_session_leaves_the_entries_of_anothers_with_the_same_id(exists):
+    helper = SkillsAgent(model=Follower(), tools=[look], log=True, name="helper")
+    await ask(helper.session("1", scopes=[tenant.bind(1)]), step("look"))
+    other = SkillsAgent(model=Follower(), tools=[helper.as_tool()]).session("1", scopes=[tenant.bind(2)])
+    if exists:
+        await ask(other)
+    await other.delete()
+    assert [entry.tool for entry in helper.store.logs()] == ["look"]
 
 
 class TestKeysOfInnerCalls:
@@ -273,6 +288,57 @@ class TestKeysOfInnerCalls:
         assert self.keys[:3] == self.keys[3:6] and len(set(self.keys)) == 6
 
 
+async def test_the_same_inner_call_under_other_bindings_has_another_key():
+    keys, accounts = {}, ["a", "b"]
+    charge = view_action(name="charge")(lambda n, now=IgnoreDepends(current_call): [unit.get(), now.idempotency_key])
+
+    async def job():
+        for account in accounts:
+            arguments = '{"n": 1}' if len(accounts) == 1 else {"n": 1}
+            name, key = (await Toolbox(tools=[charge]).scoped([unit.bind(account)]).call("charge", arguments)).value
+            keys.setdefault(name, set()).add(key)
+
+    await Toolbox(tools=[job]).call("job", call_id="outer")
+    accounts.remove("a")
+    await Toolbox(tools=[job]).call("job", call_id="outer")
+    assert len(keys["a"]) == len(keys["b"]) == 1 and keys["a"] != keys["b"]
+
+
+async def test_a_write_that_ran_and_failed_to_clean_up_has_an_unknown_outcome():
+    def transaction():
+        yield
+        raise OSError
+
+    write = tool_method(name="write")(lambda _=IgnoreDepends(transaction): "done")
+    assert "outcome unknown" in (await Toolbox(tools=[write]).call("write")).content
+
+
+async def test_a_write_that_had_started_is_not_said_never_to_have_run():
+    class LosesResults(MemoryStore):
+        failing = True
+
+        def append(self, lease, rows):
+            if self.failing and any(data.get("role") == "tool" for _, data in rows):
+                raise StoreError("down")
+            return super().append(lease, rows)
+
+    store, write = LosesResults(), tool_method(name="write", idempotent=True)(lambda: "done")
+    with pytest.raises(StoreError):
+        await ask(SkillsAgent(model=Follower(), tools=[write], store=store).session("s"), step("write"))
+    store.failing = False
+    answer = (
+        await SkillsAgent(model=Follower(), tools=[write], store=store, policy=lambda call: False).session("s").resume()
+    )
+    assert "outcome unknown" in answer and "denied" in answer
+
+
+def status_error(status):
+    import httpx2
+
+    request = httpx2.Request("POST", "http://127.0.0.1/pay")
+    return httpx2.HTTPStatusError("failed", request=request, response=httpx2.Response(status))
+
+
 def http_errors():
     import httpx2
 
@@ -292,6 +358,8 @@ def wrapped(cause):
         (wrapped(TimeoutError()), True),
         (ExceptionGroup("several", [ValueError(), ConnectionAbortedError()]), True),
         (ConnectionRefusedError(), False),
+        (status_error(504), True),
+        (status_error(400), False),
         (ValueError(), False),
     ],
 )

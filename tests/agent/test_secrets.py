@@ -1,5 +1,6 @@
 """A secret is hidden on every outward path, whatever holds it and whoever supplies it."""
 
+import asyncio
 import traceback
 
 import pytest
@@ -7,12 +8,14 @@ import pytest
 from skills_di import (
     IgnoreDepends,
     Implicit,
+    Provider,
     SkillsAgent,
     SkillsError,
     SkillSet,
     Toolbox,
     ToolError,
     data_tables,
+    inject,
     lifetime,
     view_action,
 )
@@ -150,3 +153,30 @@ async def test_a_secrets_loader_that_fails_fails_only_the_tools_that_need_it():
     model = ScriptedModel(call("plan"), lambda request: request.messages[-1]["content"])
     answer = await SkillsAgent(model=model, tools=[plan], scopes={key: lambda: 1 / 0}).answer("Hi")
     assert answer == "Error: the tool failed."
+
+
+async def test_from_a_providers_default_and_pasted_by_the_user():
+    provider, model = Provider(), ScriptedModel("Noted.")
+    provider.override(key, lambda: KEY)
+    use = view_action(name="use")(inject(dependency_provider=provider)(lambda secret=IgnoreDepends(key): None))
+    await SkillsAgent(model=model, tools=[use]).answer(f"My key is {KEY}")
+    assert_hidden(model, KEY)
+
+
+async def test_a_secrets_loader_that_stalls_holds_a_turn_up_only_for_a_while(monkeypatch):
+    async def stalled():
+        await asyncio.Event().wait()
+
+    monkeypatch.setattr("skills_di.tools.calling.frame.SECRET_SECONDS", 0.01)
+    assert await SkillsAgent(model=ScriptedModel("Hello."), scopes={key: stalled}).answer("Hi") == "Hello."
+
+
+async def test_a_secrets_loader_may_use_a_logged_toolbox():
+    runs, vault = [], Toolbox(tools=[view_action(name="fetch")(lambda: KEY)], log=MemoryStore())
+
+    async def fetch():
+        runs.append(1)
+        return (await vault.call("fetch")).value
+
+    await SkillsAgent(model=ScriptedModel("Hello."), scopes={key: fetch}).answer("Hi")
+    assert runs == [1]

@@ -28,7 +28,7 @@ from skills_di.errors import CastError, DeclarationError, ScopeMismatch, Templat
 from skills_di.prompts import Template
 from skills_di.stores import MemoryStore
 from skills_di.testing import ScriptedModel, assert_hidden, call
-from skills_di.tools.hosting import Identity
+from skills_di.tools.calling.identity import Identity
 from tests.agent.scripts import Follower, ask, assert_valid, step, tenant
 
 

@@ -2,9 +2,12 @@
 
 import asyncio
 import gc
+import logging
 import os
 import threading
+import weakref
 from contextvars import ContextVar
+from itertools import count
 
 import pytest
 
@@ -97,6 +100,117 @@ async def test_a_loader_of_an_object_does_not_have_a_sessions_value_built_for_ev
     kept = lifetime("session")(lambda given=IgnoreDepends(client): built.append(given) or len(built))
     view = Toolbox(tools=tools_using(kept), scopes={client: lambda: object()}).scoped()
     assert [await value(view), await value(view, "blocks")] == [1, 1]
+
+
+def counter(currency=IgnoreDepends(role_name), _=IgnoreDepends(role)):
+    return count(1)
+
+
+counts = view_action(name="count")(lambda numbers=IgnoreDepends(lifetime("session")(counter)): next(numbers))
+
+
+@pytest.mark.parametrize(
+    "scopes",
+    [
+        lambda name="USD": {role_name: lambda: name},
+        lambda name="clerk": {role: lambda: name},
+        lambda tokens=count(): {role: lambda: f"minted {next(tokens)}"},
+    ],
+    ids=["a loader", "an implicit", "a new token each time"],
+)
+async def test_a_sessions_value_outlasts_each_requests_fresh_lambda(scopes):
+    agent = SkillsAgent(model=Follower(), tools=[counts])
+    assert [await ask(agent.session("s", scopes=scopes()), step("count")) for _ in range(3)] == [["1"], ["2"], ["3"]]
+
+
+async def test_a_scope_inside_a_tool_gets_its_own_value_and_leaves_the_sessions():
+    async def as_admin():
+        with scope([role.bind("admin")]):
+            return counts()
+
+    view = Toolbox(tools=[counts, as_admin]).scoped()
+    assert [(await view.call(name)).value for name in ("count", "count", "as_admin", "count")] == [1, 2, 1, 3]
+
+
+class Principal:
+    def __init__(self, name):
+        self.name = name
+
+
+async def test_a_sessions_value_follows_what_an_object_holds():
+    principal, rights, now = Implicit[Principal]("principal"), Implicit[dict]("rights"), {"name": "admin"}
+    kept = lifetime("session")(lambda who=IgnoreDepends(principal): who.name)
+    loaded = Toolbox(tools=tools_using(kept), scopes={principal: lambda: Principal(now["name"])}).scoped()
+    bound = Toolbox(tools=tools_using(lifetime("session")(lambda: rights.get()["name"]))).scoped()
+    for now["name"] in ("admin", "guest"):
+        with scope([rights.bind(now)]):
+            assert [await value(loaded), await value(bound)] == [now["name"]] * 2
+
+
+def tenant_or_nobody():
+    try:
+        return tenant.get()
+    except LookupError:
+        return "nobody"
+
+
+async def test_an_implicit_that_was_found_unbound_counts_as_read():
+    box = Toolbox(tools=tools_using(lifetime("agent")(lambda: tenant_or_nobody())))
+    assert "it reads `tenant`" in str((await box.scoped([tenant.bind(1)]).call("awaits")).exception)
+
+
+async def test_a_context_variable_that_a_loader_reads_in_its_body_counts():
+    def boxed(owner):
+        return Toolbox(
+            tools=tools_using(lifetime(owner)(lambda name=IgnoreDepends(lambda: raw_role.get()): name))
+        ).scoped()
+
+    raw_role.set("admin")
+    assert await value(boxed("session")) == "admin"
+    assert "it reads `raw_role`" in str((await boxed("agent").call("awaits")).exception)
+
+
+async def test_what_a_log_filter_reads_does_not_count():
+    logger = logging.Logger("pool")
+    logger.addFilter(lambda record: role.get() == "never")
+    box = Toolbox(tools=tools_using(lifetime("agent")(lambda: logger.error("connecting") or "pool")))
+    assert await value(box.scoped([role.bind("admin")])) == "pool"
+
+
+async def test_an_override_that_a_shared_value_ignores_is_warned_of(caplog):
+    @lifetime("agent")
+    def shared_by_all(name=IgnoreDepends(role_name)):
+        return name
+
+    assert await value(Toolbox(tools=tools_using(shared_by_all)).scoped({role_name: lambda: "admin"})) == "nobody"
+    assert "overrides `role_name`, but `shared_by_all` is shared" in caplog.text
+
+
+async def test_a_sessions_value_does_not_keep_its_first_callers_request_alive():
+    request, held = Implicit[Principal]("request"), Principal("first")
+    view, reference = Toolbox(tools=[counts]).scoped(), weakref.ref(held)
+    with scope([request.bind(held)]):
+        await view.call("count")
+    del held
+    await view.call("count")
+    gc.collect()
+    assert reference() is None
+
+
+async def test_a_replaced_value_closes_before_the_next_is_built():
+    events = []
+
+    @lifetime("session")
+    def exclusive(name=IgnoreDepends(role)):
+        events.append(f"open {name}")
+        yield
+        events.append(f"close {name}")
+
+    view = Toolbox(tools=tools_using(exclusive)).scoped()
+    for name in "ab":
+        with scope([role.bind(name)]):
+            await value(view)
+    assert events == ["open a", "close a", "open b"]
 
 
 async def test_a_callers_replacement_that_wraps_a_sessions_value_is_applied_once():

@@ -199,7 +199,8 @@ async def test_an_answer_that_reaches_another_worker_is_never_a_fresh_call(frame
     for _ in range(3):
         await run.resume(approve)
     assert payments.paid == []
-    assert not approve or STALE in run.records()
+    if approve:
+        assert run.last.output.approvals if framework is PydanticAI else STALE in run.records()
 
 
 async def test_openai_agents_always_approve_that_is_submitted_twice_runs_the_call_once(client):
@@ -346,3 +347,45 @@ def test_a_missing_extra_gives_the_install_command(module, needs, extra):
     last_line = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr.splitlines()[-1]
     assert "MissingExtra" in last_line
     assert f'".[{extra}]"' in last_line
+
+
+@each_framework
+async def test_a_subclasss_own_call_is_used(host, fake):
+    class Counting(Toolbox):
+        async def call(self, name, arguments=None, **options):
+            calls.append(name)
+            return await super().call(name, arguments, **options)
+
+    calls = []
+    async with host(Counting(tools=[tool_method(name="one")(lambda: 1)]), fake) as ask:
+        assert (await ask(1, ("one", {})), calls) == (["1"], ["one"])
+
+
+@pytest.mark.parametrize("policy", [None, lambda call: True])
+async def test_langchain_leaves_an_answer_to_the_applications_own_interrupt_alone(policy):
+    from langgraph.checkpoint.memory import InMemorySaver
+    from langgraph.graph import StateGraph
+    from langgraph.types import Command, interrupt
+
+    from skills_di.integrations.langchain import as_tools
+
+    (look,) = as_tools(Toolbox(tools=[tool_method(name="look")(lambda: "seen")], policy=policy), pause=True)
+
+    async def node(state):
+        return {"said": [await look.ainvoke({}), interrupt("Which colour?")]}
+
+    graph = StateGraph(dict).add_node(node).set_entry_point("node").compile(InMemorySaver())
+    config = {"configurable": {"thread_id": "1"}}
+    await graph.ainvoke({"said": []}, config)
+    assert await graph.ainvoke(Command(resume="red"), config) == {"said": ["seen", "red"]}
+
+
+async def test_pydantic_ai_runs_a_call_that_another_worker_asked_about_again_and_was_told_to(client):
+    payments = FirstPayments()
+    run = PydanticAI(payments.toolbox(), client)
+    await run.start(("pay", {}))
+    run.agent = PydanticAI(payments.toolbox(), client).agent
+    await run.resume(True)
+    run.paused = run.last
+    await run.resume(True)
+    assert payments.paid == [1]

@@ -1,13 +1,13 @@
 import asyncio
 import threading
 
-from skills_di import IgnoreDepends, Toolbox, lifetime, tool_method
-from skills_di.tools.hosting import view_for, view_of
+from skills_di import IgnoreDepends, Toolbox, lifetime, tool_method, view_action
+from skills_di.tools.hosting import UNKNOWN, for_request
 from tests.integrations.clinic import patient
 
 
 async def call_as(tenant, toolbox, name):
-    return await (await view_for(view_of(toolbox), lambda who: [patient.bind(who)], tenant)).call(name, None)
+    return await (await for_request(toolbox, lambda who: [patient.bind(who)], tenant)).call(name)
 
 
 async def test_a_session_value_that_fails_to_close_fails_the_call_and_the_host_sees_no_exception():
@@ -19,7 +19,9 @@ async def test_a_session_value_that_fails_to_close_fails_the_call_and_the_host_s
     def look(_=IgnoreDepends(connection)):
         return "seen"
 
-    assert (await call_as(1, Toolbox(tools=[look]), "look")).content == "Error: the tool failed."
+    toolbox = Toolbox(tools=[view_action(look), tool_method(name="write")(look)])
+    assert (await call_as(1, toolbox, "look")).content == "Error: the tool failed."
+    assert (await call_as(1, toolbox, "write")).content == f"Error: the tool failed. {UNKNOWN}"
 
 
 async def test_a_call_that_times_out_returns_at_once_and_its_session_values_close_when_it_ends():

@@ -39,7 +39,7 @@ class AgentConversation(Conversation):
         return [*map(rows.usage, effects.usage), *(rows.table(name, batch) for name, batch in effects.tables)]
 
     async def commit(self, new: Sequence[Row], effects: Effects | None = None) -> None:
-        """Add all the rows or none. Those of `effects` must be among them: what it set is kept if they are."""
+        """Add all the rows or none. If they are added, the implicits and variables of `effects` are set too."""
         rows.replay(new, self.journal)
         self._keep_settings(effects)
 
@@ -56,12 +56,14 @@ class AgentConversation(Conversation):
         )
 
     def _add_past(self, messages: list[Message]) -> list[Row]:
-        """Returns the rows to commit for them. Here that is none: a stateless server gives its history every time."""
+        """Returns the rows to commit for the messages. With no store, it is quicker to make none."""
         self.journal.add_history(messages)
         return []
 
-    async def delete(self) -> None:
+    async def delete(self) -> bool:
+        """True if a store had the session."""
         self._forget()
+        return False
 
     def _forget(self) -> None:
         for kept in (self.tables, self.implicits, self.keeper.variables):

@@ -190,8 +190,10 @@ class StoredConversation(AgentConversation):
     def _add_past(self, messages: list[Message]) -> list[Row]:
         return list(map(rows.message, messages))
 
-    async def delete(self) -> None:
-        await in_store(self.store, lambda: self.store.delete(self.id, self._owner_text), lambda _: self._forget())
+    async def delete(self) -> bool:
+        return await in_store(
+            self.store, lambda: self.store.delete(self.id, self._owner_text), lambda _: self._forget()
+        )
 
 
 @cache

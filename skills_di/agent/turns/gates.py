@@ -25,7 +25,7 @@ class JournalGate(Gate):
         await self._commit([rows.asked(paused)], None)
         return True
 
-    async def admit(self, blueprint: Blueprint) -> bool:
+    async def may_run(self, blueprint: Blueprint) -> bool:
         if not blueprint.writes:
             return True
         # Committed first, so that a write never starts without the lease, and is never silently run again.

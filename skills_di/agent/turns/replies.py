@@ -7,10 +7,10 @@ from skills_di.agent.state import rows
 from skills_di.errors import ToolError
 from skills_di.injection.running.threads import Outcome
 from skills_di.json_values import to_json_text
-from skills_di.limits import Limits
 from skills_di.messages import Message, ModelReply
 from skills_di.records import Row
 from skills_di.tools.calling.current import new_call_id, random_call_id
+from skills_di.tools.calling.frame import Frame
 from skills_di.tools.calling.screening import Attempt
 from skills_di.tools.offer import Offer
 from skills_di.tools.options import LEGAL_NAME
@@ -20,9 +20,10 @@ _USABLE_ID = re.compile(r"[\x21-\x7e]{1,64}")
 
 
 def read_reply(
-    reply: ModelReply, used_ids: set[str], offer: Offer, limits: Limits
+    reply: ModelReply, used_ids: set[str], offer: Offer, frame: Frame
 ) -> tuple[list[Row], dict[str, Attempt]]:
     """The rows of the message and its calls; and the calls that cannot run at all, by their ids in the history."""
+    limits = frame.limits
     message: Message = {"role": "assistant", "content": (reply.text or None) if reply.calls else reply.text}
     if reply.native is not None:
         message["native"] = reply.native
@@ -41,7 +42,7 @@ def read_reply(
             if reply.truncated and index == len(reply.calls) - 1:
                 raise ToolError("The token limit cut this call off, so it did not run. Send it again, shorter.")
             arguments = read_arguments(call.arguments, limits)
-            call_id = new_call_id(name, arguments)
+            call_id = new_call_id(frame, name, arguments)
         except ToolError as error:
             call_id = random_call_id()
             broken[model_id] = Attempt(call_id, name, arguments, settled=Outcome(error=error))

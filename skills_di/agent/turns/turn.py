@@ -134,7 +134,8 @@ class Turn:
             new = await self._close(self.journal.open_calls(), "The user sent a new message instead.")
             question = {"role": "user", "content": self.frame.secrets.hide(text)}
             new += [rows.turn(typed=self._output is not None), rows.message(question)]
-        await self._commit_request(new, effects)
+        is_over = text is None and not (self.journal.calls or self.journal.awaits_reply)
+        await self._commit_request(new, None if is_over else effects)
 
     async def _prepare(self) -> tuple[Offer, Effects | None]:
         """Check that every tool can run, and render the prompts, once. Returns what the templates' calls did."""
@@ -156,8 +157,8 @@ class Turn:
         await self.conversation.acquire()
         if claim:
             self.conversation.claim(self.frame.identity)
-        await self.frame.load_secrets()
         if self._history:
+            await self.frame.load_secrets()
             if self.journal.messages:
                 raise UsageError(
                     f"session {self.conversation.id!r} already has messages, so it cannot be given history=."
@@ -168,6 +169,7 @@ class Turn:
     async def add(self, row: Row) -> None:
         """Commit a row between turns. With no identity, this does not settle who owns a session that is not stored."""
         await self._start_writing(claim=bool(self.frame.identity))
+        await self.frame.load_secrets()
         await self.commit([Row(row.subject, self.frame.secrets.hide_within(row.data))])
 
     # The loop's steps
@@ -201,7 +203,7 @@ class Turn:
         reply = await ask_model(self.agent, frame, request, self._emit)
         if reply.truncated and not reply.calls:
             logger.warning("the token limit cut the model's answer off")
-        new, broken = read_reply(reply, journal.model_ids, offer, frame.limits)
+        new, broken = read_reply(reply, journal.model_ids, offer, frame)
         # A broken call's arguments are not stored, so its result has to be committed together with the reply.
         new += [await self._settle(model_id, attempt) for model_id, attempt in broken.items()]
         await self.commit(
@@ -233,7 +235,7 @@ class Turn:
                 attempt = Attempt(call.id, call.tool, copy.deepcopy(call.question.frozen), call.question.call.version)
             else:
                 attempt = Attempt(call.id, call.tool, call.arguments)
-            await take_call(self.frame, offer, attempt, gate)
+            await take_call(self.frame, offer, attempt._replace(has_started=call.starts > 0), gate)
         if call.starts and call.result is None and not may_repeat:  # It was started elsewhere, and gave no result.
             await take_call(self.frame, offer, _settled(call, Outcome(error=ToolError(interrupted(writes=True)))), gate)
         return call.status
@@ -246,12 +248,15 @@ class Turn:
 
     async def deny(self, call_id: str, reason: str) -> None:
         if call := await self._take_decision(call_id):
+            if reason:
+                await self.frame.load_secrets()
             await self._commit_request(
                 [await self._settle(call.model_id, _settled(call, Outcome(error=denial(reason))))]
             )
 
     async def supply(self, call_id: str, result: Any) -> None:
         if call := await self._take_decision(call_id, needs_result=True):
+            await self.frame.load_secrets()
             try:
                 render(result, self.frame.secrets, self.frame.limits.result_chars)
             except ValueError as error:

@@ -110,6 +110,8 @@ class Resolver:
     """What loaders may ask for by name, and where each is: a position, a keyword, or a parameter's default."""
     replacements: list[Hashable] = field(default_factory=list)
     """Every replacement that was used."""
+    originals: list[Hashable] = field(default_factory=list)
+    """The key of every loader that was used as it is."""
     _structures: dict[Hashable, int] = field(default_factory=dict)
     _shared: dict[int, Node] = field(default_factory=dict)
     _resolved: dict[Hashable, Node] = field(default_factory=dict)
@@ -205,6 +207,7 @@ class Resolver:
     def _original(self, loader: Loader, key: Hashable, place: _Place, chain: Chain) -> Node:
         if not isinstance(loader, Variable):
             function = signatures.unwrap(loader)
+            self.originals.append(key)
             return self._call(loader, function, signatures.signature_of(function), key, place, chain)
         # An identity's default must not stand in for every tenant in a value that all of them share.
         if default_of(loader) is EMPTY or (

@@ -18,7 +18,7 @@ class Run:
     swallows the error does not make the call a success.
     """
 
-    __slots__ = ("_lasting", "_open", "_thread", "began", "closing", "loop", "stopped")
+    __slots__ = ("_lasting", "_open", "_thread", "began", "closing", "has_returned", "loop", "stopped")
 
     def __init__(self, loop: asyncio.AbstractEventLoop | None = None, *, lasting: bool = False) -> None:
         self._lasting = lasting
@@ -28,6 +28,8 @@ class Run:
         """The timeout or cancellation that ended the call for its caller."""
         self.began = False
         """True once a tool's loaders are done and its body has been called."""
+        self.has_returned = False
+        """True if the function returned. Any error after that is one of the clean-up."""
         self.closing = False
         self._open: list[tuple[Any, str]] = []
         self._thread: PinnedThread | None = None
@@ -81,7 +83,7 @@ class Run:
 
     def close(self, error: BaseException | None) -> None:
         """Clean up, then raise the call's error if it has one."""
-        self.closing = True
+        self.closing, self.has_returned = True, error is None
         error = self.stopped or error
         while self._open:
             try:
@@ -93,7 +95,7 @@ class Run:
 
     async def close_async(self, error: BaseException | None) -> None:
         """`close`, for a run that may have async loaders or a thread."""
-        self.closing = True
+        self.closing, self.has_returned = True, error is None
         error = self.stopped or error
         while self._open:
             manager, where = self._open.pop()

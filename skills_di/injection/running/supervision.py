@@ -73,10 +73,10 @@ async def supervise(
     raise TimedOut(message)
 
 
-async def load(implicit: Variable, context: Context, *, blocking: bool = False) -> Any:
+async def load(implicit: Variable, context: Context, *, blocking: bool = False, timeout: float | None = None) -> Any:
     """What the loader of an implicit gives in this context. With `blocking`, a sync one runs on a thread."""
     plan = reader_of(implicit).plan(context[current_scope], Purpose.TOOL if blocking else Purpose.HOOK, 0, ())
-    return await supervise(plan, context, (), {})
+    return await supervise(plan, context, (), {}, timeout=timeout)
 
 
 def load_sync(implicit: Variable, loop: asyncio.AbstractEventLoop | None = None) -> Any:

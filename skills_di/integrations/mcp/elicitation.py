@@ -11,7 +11,7 @@ from mcp.types.version import MODERN_PROTOCOL_VERSIONS, is_version_at_least
 
 from skills_di.integrations.approvals import DECLINED, Questions
 from skills_di.messages import ToolCall
-from skills_di.tools.hosting import Decision, ToolResult, View
+from skills_di.tools.hosting import Decision, Toolbox, ToolResult, view_of
 
 ANSWER_SECONDS = 600
 KEY = "approval"
@@ -30,16 +30,16 @@ class Elicitor:
         self._questions = Questions(ANSWER_SECONDS)
 
     async def call(
-        self, view: View, context: ServerRequestContext, params: types.CallToolRequestParams
+        self, toolbox: Toolbox, context: ServerRequestContext, params: types.CallToolRequestParams
     ) -> ToolResult | types.InputRequiredResult:
-        name, arguments = params.name, params.arguments
+        view, name, arguments = view_of(toolbox), params.name, params.arguments
         if params.request_state is not None:
             approves = _approves((params.input_responses or {}).get(KEY))
             return await self._questions.answer(view, params.request_state, name, arguments, approves=approves)
         if view.approver is not None or not _can_ask(context):
-            return await view.call(name, arguments)
+            return await toolbox.call(name, arguments)
         if context.protocol_version not in MODERN_PROTOCOL_VERSIONS:
-            return await view.call(name, arguments, approver=partial(_ask_now, context))
+            return await toolbox.call(name, arguments, approver=partial(_ask_now, context))
         # From 2026-07-28 a server sends no requests: it returns the question, and the client repeats the call.
         ticket = secrets.token_urlsafe()
         outcome = await self._questions.call(view, ticket, name, arguments)

@@ -69,7 +69,7 @@ class MCPApp:
     async def lifespan(self, app: object = None) -> AsyncIterator[None]:
         """Open the toolbox and serve for the length of the block, then close it."""
         async with self._toolbox:
-            server = build_server(self._view, self._name, _scopes_of)
+            server = build_server(self._toolbox, self._name, _scopes_of)
             sessions = StreamableHTTPSessionManager(server, security_settings=self._security)
             async with sessions.run():
                 self._sessions = sessions

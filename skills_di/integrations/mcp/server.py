@@ -9,12 +9,12 @@ from mcp.server.context import ServerRequestContext
 
 from skills_di.integrations.mcp.elicitation import Elicitor
 from skills_di.integrations.mcp.outputs import OutputSchema
-from skills_di.tools.hosting import Blueprint, ScopesHook, ToolResult, View, view_for
+from skills_di.tools.hosting import Blueprint, ScopesHook, Toolbox, ToolResult, for_request, view_of
 
 
-def build_server(view: View, name: str, scopes: ScopesHook[ServerRequestContext] | None = None) -> Server[Any]:
+def build_server(toolbox: Toolbox, name: str, scopes: ScopesHook[ServerRequestContext] | None = None) -> Server[Any]:
     """The caller opens and closes the toolbox. With `scopes`, each call is a conversation of its own."""
-    elicitor = Elicitor()
+    view, elicitor = view_of(toolbox), Elicitor()
 
     async def list_tools(context: ServerRequestContext, params: object) -> types.ListToolsResult:
         return types.ListToolsResult(tools=[_describe(tool) for tool in view.catalog.declared().tools.values()])
@@ -22,7 +22,7 @@ def build_server(view: View, name: str, scopes: ScopesHook[ServerRequestContext]
     async def call_tool(
         context: ServerRequestContext, params: types.CallToolRequestParams
     ) -> types.CallToolResult | types.InputRequiredResult:
-        outcome = await elicitor.call(await view_for(view, scopes, context), context, params)
+        outcome = await elicitor.call(await for_request(toolbox, scopes, context), context, params)
         if not isinstance(outcome, ToolResult):
             return outcome
         return _output_schema(view.catalog.declared().get(params.name)).of(outcome)

@@ -28,7 +28,7 @@ async def serve_stdio(toolbox: Toolbox, *, name: str = "skills-di") -> None:
     view_of(toolbox)  # Raises if it is not one.
     with _private_stdout() as wire, _private_stdin() as source:
         async with toolbox, toolbox.scoped() as conversation:
-            server = build_server(view_of(conversation), name)
+            server = build_server(conversation, name)
             lines: Any = _lines(source)  # The SDK asks for a file, and only iterates over it.
             async with stdio_server(stdin=lines, stdout=anyio.wrap_file(wire)) as (incoming, outgoing):
                 await server.run(incoming, outgoing, server.create_initialization_options())

@@ -25,7 +25,7 @@ class Activities:
 
     def __init__(self, agents: Mapping[str, AgentRuntime]) -> None:
         self._agents = agents
-        self.heartbeat_seconds = min(5.0, *(agent.tools.limits.lease_seconds / 4 for agent in agents.values()))
+        self.heartbeat_seconds = min(5.0, *(agent.tool_runtime.limits.lease_seconds / 4 for agent in agents.values()))
 
     def definitions(self) -> list[Callable[[Payload], Awaitable[Payload]]]:
         return [
@@ -50,7 +50,7 @@ class Activities:
                 agent = self._agent(given.address.agent)
                 if name in (Activity.OPEN, Activity.CHAT):
                     # These take a lease of their own. One in their way may be a dead attempt's, and expire soon.
-                    retry_after = agent.tools.limits.lease_seconds / 4
+                    retry_after = agent.tool_runtime.limits.lease_seconds / 4
                 async with _opened(agent, given) as (turn, conversation):
                     return pack(await step(turn, conversation, given))
             except asyncio.CancelledError:
@@ -78,10 +78,10 @@ class Activities:
 async def _opened(agent: AgentRuntime, given: Request | Step) -> AsyncIterator[tuple[Turn, StoredConversation]]:
     """The session, up to date. Raises `ScopeMismatch`, with nothing read or run, if it has another owner."""
     address = given.address
-    overrides = tuple(to_override(binding, agent.tools) for binding in address.bindings if not binding.ambient)
-    with scope([to_override(binding, agent.tools) for binding in address.bindings if binding.ambient]):
-        identity = await agent.tools.identity(overrides)
-        conversation = StoredConversation(agent.tools, agent.store, address.session, identity.as_text())
+    overrides = tuple(to_override(binding, agent.tool_runtime) for binding in address.bindings if not binding.ambient)
+    with scope([to_override(binding, agent.tool_runtime) for binding in address.bindings if binding.ambient]):
+        identity = await agent.tool_runtime.identity(overrides)
+        conversation = StoredConversation(agent.tool_runtime, agent.store, address.session, identity.as_text())
         await conversation.refresh()
         turn = Turn(
             agent,

@@ -28,9 +28,9 @@ class StepGate(JournalGate):
         self._conversation = conversation
         self._may_run_again = False
 
-    async def admit(self, blueprint: Blueprint) -> bool:
+    async def may_run(self, blueprint: Blueprint) -> bool:
         self._may_run_again = blueprint.options.repeatable
-        return await super().admit(blueprint)
+        return await super().may_run(blueprint)
 
     async def commit(self, frame: Frame, finished: Finished) -> None:
         # A worker that stops, or was given up for dead, cancels its attempt. That is not the result of the call.

@@ -10,9 +10,8 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from typing import Any, Protocol
 
-from skills_di.errors import DeclarationError
+from skills_di.errors import DeclarationError, ScopeMismatch
 from skills_di.injection.plans.graph import Node, Source
-from skills_di.injection.running.threads import on_thread
 from skills_di.injection.secrets import Secrets
 from skills_di.injection.state import current_scope
 from skills_di.records import LogEntry
@@ -105,13 +104,22 @@ def record(log: Log, entry: LogEntry, blueprint: Blueprint | None, secrets: Secr
         report(f"the log could not record a run of `{entry.tool}`", failure, secrets)
 
 
-async def delete_logs(logs: Iterable[Log | None], session_id: str, *, besides: object) -> None:
-    """Remove a session's entries from each log. `besides` is its store, which has done so already."""
-    for log in {id(log): log for log in logs if log is not None and log is not besides}.values():
-        if hasattr(log, "delete_logs"):
-            await on_thread(log.delete_logs, session_id)
-        else:
+def delete_logs(logs: Iterable[Any], session_id: str, owner: str) -> None:
+    """Remove a deleted session's entries from each log. It blocks."""
+    for log in {id(log): log for log in logs if log is not None}.values():
+        if not hasattr(log, "delete_logs"):
             logger.warning("session %r is deleted, but a log has no `delete_logs`, and keeps its entries", session_id)
+        elif _has_session(log, session_id, owner):
+            logger.warning("session %r is deleted, but a log has another of that id, and keeps its entries", session_id)
+        else:
+            log.delete_logs(session_id)
+
+
+def _has_session(log: Any, session_id: str, owner: str) -> bool:
+    try:
+        return hasattr(log, "read") and log.read(session_id, owner) is not None
+    except ScopeMismatch:
+        return True
 
 
 def describe_source(root: Node) -> str:

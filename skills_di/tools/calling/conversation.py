@@ -5,7 +5,7 @@ from typing import Any
 
 from skills_di.errors import ScopeMismatch
 from skills_di.injection.implicit import Implicit
-from skills_di.injection.keeper import Keeper
+from skills_di.injection.keepers.session import SessionKeeper
 from skills_di.injection.running.threads import lock
 from skills_di.injection.state import Override
 from skills_di.tools.calling.identity import Identity
@@ -21,11 +21,14 @@ class Conversation:
     def __init__(self, runtime: Runtime, session_id: str | None = None, party: object = None) -> None:
         self.runtime = runtime
         self.id = session_id
-        self.keeper = Keeper(runtime.keeper)
+        self.keeper = SessionKeeper(runtime.keeper)
         self.owner: Identity | None = None
         """The identity of its first call."""
         self.party = object() if party is None else party
-        """A call waits for the writes that its party gave up. Bare calls with one identity count as one party."""
+        """If a write times out but runs on, later calls of the same party wait for it to end.
+
+        A party is one conversation or, for bare calls, one identity.
+        """
         self.tables: dict[str, Rows] = {}
         self.implicits: dict[Implicit[Any], Override] = {}
         """Those that its tools have set."""

@@ -3,17 +3,21 @@
 import hashlib
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from skills_di.errors import UnboundError
+from skills_di.errors import ToolError, UnboundError
 from skills_di.injection.callables.signatures import LIFETIME
-from skills_di.injection.keeper import Keeper
+from skills_di.injection.implicit import Implicit
+from skills_di.injection.keepers.agent import AgentKeeper
 from skills_di.injection.plans.exposure import HAS_IDENTITY
+from skills_di.injection.state import Scope
 from skills_di.json_values import spelling, to_json_value
-from skills_di.tools.calling.frame import Active, active
-from skills_di.tools.calling.identity import Identity, settle_sync
+from skills_di.tools.calling.frame import Active, Frame, active
+from skills_di.tools.calling.identity import Identity, agreed_identity_sync
 from skills_di.tools.calling.tables import DataTables
+from skills_di.tools.schemas.arguments import read_arguments
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -49,17 +53,31 @@ def random_call_id() -> str:
     return os.urandom(12).hex()
 
 
-def new_call_id(tool: str, arguments: Any) -> str:
+def new_call_id(frame: Frame, tool: str, arguments: Any) -> str:
     """Random, except inside another call. If that one runs again, the calls that it makes again get the same ids."""
     if (outer := running_call()) is None:
         return random_call_id()
     try:
-        what = spelling([outer.call_id, tool, to_json_value(arguments)])
-    except (ValueError, RecursionError):  # The call will be refused.
+        sent = to_json_value(read_arguments(arguments, frame.limits))
+    except (ToolError, ValueError):  # The call will be refused.
         return random_call_id()
-    what = hashlib.sha256(what.encode()).hexdigest()
+    # The same arguments may be another write under other bindings, such as a payment from another account.
+    bound = _plain_bindings(frame.scope) if frame is not outer.frame else {}
+    what = hashlib.sha256(spelling([outer.call_id, tool, sent, bound]).encode()).hexdigest()
     repeats = outer.calls_made[what] = outer.calls_made.get(what, 0) + 1
     return hashlib.sha256(f"{what} {repeats}".encode()).hexdigest()[:24]
+
+
+def _plain_bindings(scope: Scope) -> dict[str, Any]:
+    """The identities, and the values that the outer tool bound. What its own caller bound may differ on a retry."""
+    found = {}
+    for key, entry in scope.entries.items():
+        if isinstance(key, Implicit) and entry.override.signature is None:
+            is_own = entry.keeper in (scope.agent, scope.session) or entry.origin == "tool"
+            if key.identity or (is_own and not key.secret):
+                with suppress(ValueError):
+                    found[key.name] = to_json_value(entry.override.target)
+    return found
 
 
 def current_call() -> Call:
@@ -69,7 +87,7 @@ def current_call() -> Call:
     with an empty `tool`.
     """
     if (now := active.get()) is None or now.blueprint is None:
-        identity = settle_sync(Keeper(), ())
+        identity = agreed_identity_sync(AgentKeeper(), ())
         return Call(id=random_call_id(), tool="", session_id=None, read_only=False, _identity=identity)
     frame, tool = now.frame, now.blueprint.name
     return Call(

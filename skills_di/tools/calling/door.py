@@ -7,6 +7,7 @@ find -> read-only? -> parse -> validate -> fill Depends -> policy -> approval
 import asyncio
 import inspect
 from contextvars import Context
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -46,28 +47,28 @@ async def take_call(frame: Frame, offer: Offer, attempt: Attempt, gate: Gate) ->
 
     A failure of the call is its result. Only a cancellation, or an error of the gate itself, is raised.
     """
-    call = Screening(frame, offer, attempt, gate.uncommitted)
-    if frame.log is not None:
+    screening = Screening(frame, offer, attempt, gate.uncommitted)
+    if frame.log is not None and attempt.settled is None:
         await frame.load_secrets()
     if (settled := attempt.settled) is not None:
-        result = _success(call, settled.value) if settled.error is None else _failure(call, settled.error)
-        return await _finish(call, gate, result)
+        result = _success(screening, settled.value) if settled.error is None else _failure(screening, settled.error)
+        return await _finish(screening, gate, result)
     try:
-        paused = await call.check(attempt.arguments, attempt.version)
+        paused = await screening.check(attempt.arguments, attempt.version)
         if paused is not None and gate.approver is not None and not paused.call.needs_result:
             await _ask(gate.approver, paused.call)
             # The scope or the policy may have changed while the approver was thinking.
-            paused = await call.check(paused.frozen, paused.call.version)
+            paused = await screening.check(paused.frozen, paused.call.version)
     except Exception as error:
-        return await _refuse(call, gate, error)
+        return await _refuse(screening, gate, error)
     if paused is not None:
-        return paused if await gate.keep(paused) else await _refuse(call, gate, ToolError(NOBODY_TO_ASK))
-    if gate.looks_ahead or not await gate.admit(call.blueprint):
+        return paused if await gate.keep(paused) else await _refuse(screening, gate, ToolError(NOBODY_TO_ASK))
+    if gate.looks_ahead or not await gate.may_run(screening.blueprint):
         return None
     if frame.tracing is None:
-        return await _run(call, gate)
-    with frame.tracing.call_span(call.blueprint.name, attempt.id, frame.session_id, call.context) as span:
-        finished = await _run(call, gate)
+        return await _run(screening, gate)
+    with frame.tracing.call_span(screening.blueprint.name, attempt.id, frame.session_id, screening.context) as span:
+        finished = await _run(screening, gate)
         if finished.result.is_error:
             frame.tracing.fail(span, finished.result.exception)
         return finished
@@ -80,37 +81,44 @@ async def _ask(approver: Approver, call: ToolCall) -> None:
         raise denial(decision.reason)
 
 
-async def _refuse(call: Screening, gate: Gate, error: Exception) -> Finished | None:
-    return None if gate.looks_ahead else await _finish(call, gate, _failure(call, error))
+async def _refuse(screening: Screening, gate: Gate, error: Exception) -> Finished | None:
+    if gate.looks_ahead:
+        return None
+    result = _failure(screening, error)
+    if screening.attempt.has_started:
+        result = replace(result, content=f"Error: {interrupted(writes=True)} It was not run again. {result.content}")
+    return await _finish(screening, gate, result)
 
 
-async def _run(call: Screening, gate: Gate) -> Finished:
-    blueprint, context, run = call.blueprint, call.context, Run(asyncio.get_running_loop())
+async def _run(screening: Screening, gate: Gate) -> Finished:
+    blueprint, context, run = screening.blueprint, screening.context, Run(asyncio.get_running_loop())
     assert blueprint.injector is not None
     before = context.copy()
-    args, kwargs = blueprint.call_form(call.values)
+    args, kwargs = blueprint.call_form(screening.values)
     if blueprint.writes:
-        call.active.note_write()
+        screening.active.note_write()
     try:
         plan = blueprint.injector.plan(context[current_scope], Purpose.TOOL, len(args), kwargs)
-        call.nodes |= plan.nodes
-        timeout, detach = blueprint.options.timeout, partial(call.frame.note_straggler, blueprint.writes)
+        screening.nodes |= plan.nodes
+        timeout, detach = blueprint.options.timeout, partial(screening.frame.note_straggler, blueprint.writes)
         value = await supervise(plan, context, args, kwargs, run=run, timeout=timeout, on_detach=detach)
     except (Exception, SystemExit, asyncio.CancelledError) as error:
-        call.active.has_ended = True
+        screening.active.has_ended = True
         if run.stopped is None:
-            _collect_settings(before, context, call.effects)
+            _collect_settings(before, context, screening.effects)
         else:  # It was given up, and may still be running. Only what it has spent counts.
-            call.effects = Effects(usage=list(call.effects.usage))
+            screening.effects = Effects(usage=list(screening.effects.usage))
             if isinstance(error, asyncio.CancelledError):
                 text = f"Error: {interrupted(writes=blueprint.writes)}"
-                await _finish(call, gate, ToolResult(text, True, exception=error))
+                await _finish(screening, gate, ToolResult(text, True, exception=error))
                 raise
-        is_unknown = blueprint.writes and run.began and (call.active.has_written or got_no_reply(error))
-        return await _finish(call, gate, _failure(call, error, is_unknown=is_unknown))
-    call.active.has_ended = True
-    _collect_settings(before, context, call.effects)
-    return await _finish(call, gate, _success(call, value))
+        is_unknown = (
+            blueprint.writes and run.began and (run.has_returned or screening.active.has_written or got_no_reply(error))
+        )
+        return await _finish(screening, gate, _failure(screening, error, is_unknown=is_unknown))
+    screening.active.has_ended = True
+    _collect_settings(before, context, screening.effects)
+    return await _finish(screening, gate, _success(screening, value))
 
 
 def _collect_settings(before: Context, after: Context, effects: Effects) -> None:
@@ -126,55 +134,57 @@ def _collect_settings(before: Context, after: Context, effects: Effects) -> None
             effects.variables[variable] = value
 
 
-def _success(call: Screening, value: Any) -> ToolResult:
-    frame = call.frame
+def _success(screening: Screening, value: Any) -> ToolResult:
+    frame = screening.frame
     try:
         return ToolResult(render(value, frame.secrets, frame.limits.result_chars), value=value)
     except Exception as cause:
-        error = UsageError(f"tool `{call.attempt.tool}` returned a {type(value).__name__}, which cannot be sent.")
+        error = UsageError(f"tool `{screening.attempt.tool}` returned a {type(value).__name__}, which cannot be sent.")
         error.__cause__ = cause
         logs.report(str(error), error, frame.secrets)
         return ToolResult("Error: the tool ran, but its result cannot be sent as text or JSON.", True, value, error)
 
 
-def _failure(call: Screening, error: BaseException, *, is_unknown: bool = False) -> ToolResult:
-    frame = call.frame
+def _failure(screening: Screening, error: BaseException, *, is_unknown: bool = False) -> ToolResult:
+    frame = screening.frame
     if isinstance(error, MissingArgument):
         error = invalid_arguments([f"{error.name}: Field required, as no value for it is known here. Supply it."])
     if isinstance(error, ToolError):
         text = f"Error: {error}"
     elif isinstance(error, TimedOut):
-        text = f"Error: the call timed out: {error}. {UNKNOWN if call.blueprint.writes else ''}".rstrip()
+        text = f"Error: the call timed out: {error}. {UNKNOWN if screening.blueprint.writes else ''}".rstrip()
     else:
-        logs.report(f"tool `{call.attempt.tool}` failed", error, frame.secrets)
+        logs.report(f"tool `{screening.attempt.tool}` failed", error, frame.secrets)
         text = f"{FAILED} {UNKNOWN}" if is_unknown else FAILED
     return ToolResult(render(text, frame.secrets, frame.limits.result_chars), True, exception=error)
 
 
-async def _finish(call: Screening, gate: Gate, result: ToolResult) -> Finished:
-    frame, effects = call.frame, call.effects
+async def _finish(screening: Screening, gate: Gate, result: ToolResult) -> Finished:
+    frame, effects = screening.frame, screening.effects
     if effects.tables:
         kept = [] if result.is_error else effects.tables
         effects.tables = [(name, frame.secrets.hide_within(rows)) for name, rows in kept]
     finished = Finished(result, effects)
     try:
-        if frame.log is not None:
-            await _log(call, frame.log, result)
+        # If a call's own commit was cancelled, the turn settles it afterwards. It has its entry already.
+        if frame.log is not None and screening.attempt.id not in frame.logged:
+            frame.logged.add(screening.attempt.id)
+            await _log(screening, frame.log, result)
     finally:  # Even if the turn is cancelled meanwhile: the call has happened.
         await gate.commit(frame, finished)
     return finished
 
 
-async def _log(call: Screening, log: logs.Log, result: ToolResult) -> None:
-    attempt, frame, blueprint = call.attempt, call.frame, call.offer.get(call.attempt.tool)
+async def _log(screening: Screening, log: logs.Log, result: ToolResult) -> None:
+    attempt, frame, blueprint = screening.attempt, screening.frame, screening.offer.get(screening.attempt.tool)
     if attempt.settled is not None and attempt.version is not None:
         # The tool need not be on offer: the process in which a call is decided may never have set its skill up.
         tool, version = blueprint.name if blueprint else attempt.tool, attempt.version
         inputs = attempt.arguments, dict.fromkeys(attempt.arguments, "model")
     elif blueprint is not None:
         tool, version = blueprint.name, blueprint.version
-        inputs = logs.describe_inputs(blueprint, call.values, "model", call.nodes)
+        inputs = logs.describe_inputs(blueprint, screening.values, "model", screening.nodes)
     else:
         return
-    entry = logs.new_entry(tool, version, attempt.id, frame.session_id, inputs, result, call.started)
+    entry = logs.new_entry(tool, version, attempt.id, frame.session_id, inputs, result, screening.started)
     await on_thread(logs.record, log, entry, blueprint, frame.secrets)

@@ -1,6 +1,6 @@
 """`Frame`: the identity, scope and rules of one turn, or of one call to a toolbox."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from contextvars import Context, ContextVar, copy_context
@@ -10,7 +10,7 @@ from typing import Any, Self
 from skills_di.errors import LimitExceeded
 from skills_di.injection.implicit import Implicit
 from skills_di.injection.running.supervision import load
-from skills_di.injection.state import Override, Scope, current_scope
+from skills_di.injection.state import Override, Scope, current_scope, defaults_of
 from skills_di.tools.audit.logs import Log, active_log
 from skills_di.tools.audit.tracing import Tracing
 from skills_di.tools.blueprint import Blueprint
@@ -50,6 +50,9 @@ class Active:
 
 
 active: ContextVar[Active | None] = ContextVar("skills_di.active", default=None)
+_loading_secrets = ContextVar("skills_di.loading_secrets", default=False)
+"""A secret's loader may itself use a toolbox, which must not load the secrets again."""
+SECRET_SECONDS = 5.0
 
 
 class Frame:
@@ -74,6 +77,8 @@ class Frame:
         self.tracing: Tracing | None = runtime.tracing
         self._policed_by: tuple[Frame, ...] = ()
         self._has_loaded_secrets = False
+        self.logged: set[str] = set()
+        """The ids of the calls that have their log entry."""
         self.scope = self._layer(current_scope.get(), overrides)
         self.context = copy_context()
         if (outer := active.get()) is not None:
@@ -147,16 +152,19 @@ class Frame:
 
     async def load_secrets(self) -> None:
         """Run the loaders of secret implicits, once, before text from outside is kept: a user may paste their key."""
-        if not self._has_loaded_secrets:
-            self._has_loaded_secrets = True
-            for implicit in self._secrets_with_loaders():
+        if self._has_loaded_secrets or _loading_secrets.get():
+            return
+        self._has_loaded_secrets = True
+        scope = self.scope_now()
+        defaults = [default for provider in self.runtime.providers for default in defaults_of(provider).values()]
+        for override in (*defaults, *(entry.override for entry in scope.entries.values())):
+            if isinstance(implicit := override.key, Implicit) and implicit.secret and override.signature is not None:
+                context = self.new_context()
+                context.run(_loading_secrets.set, True)
+                if override in defaults:
+                    context.run(current_scope.set, scope.under([override], "provider"))
                 with suppress(Exception):  # It fails again, and is reported, if a tool needs it.
-                    self.secrets.add(await load(implicit, self.new_context(), blocking=True))
-
-    def _secrets_with_loaders(self) -> Iterator[Implicit[Any]]:
-        for key, entry in self.scope_now().entries.items():
-            if isinstance(key, Implicit) and key.secret and entry.override.signature is not None:
-                yield key
+                    self.secrets.add(await load(implicit, context, blocking=True, timeout=SECRET_SECONDS))
 
     def note_straggler(self, writes: bool, ended: Future[Any]) -> None:
         """A call was given up but still runs. Its callers' later calls must wait for it too."""

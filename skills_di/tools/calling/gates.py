@@ -29,7 +29,7 @@ class Gate:
         """Arrange for the call to be decided later. False if that cannot be done here, and then it is refused."""
         return False
 
-    async def admit(self, blueprint: Blueprint) -> bool:
+    async def may_run(self, blueprint: Blueprint) -> bool:
         """The last step before the call runs. False if it must not, after all."""
         return True
 

@@ -12,7 +12,7 @@ from pydantic import TypeAdapter
 
 from skills_di.errors import CastError, DeclarationError, ScopeMismatch
 from skills_di.injection.implicit import Implicit
-from skills_di.injection.keeper import Keeper
+from skills_di.injection.keepers.agent import AgentKeeper
 from skills_di.injection.running.supervision import load
 from skills_di.injection.secrets import Secrets
 from skills_di.injection.state import Defaults, Override, caster_of, current_scope, defaults_of
@@ -66,7 +66,9 @@ def identities_in_scope() -> list[Implicit[Any]]:
     return [key for key in current_scope.get().entries if isinstance(key, Implicit) and key.identity]
 
 
-async def settle(agent: Keeper, session: tuple[Override, ...], providers: Iterable[Defaults] = ()) -> Identity:
+async def agreed_identity(
+    agent: AgentKeeper, session: tuple[Override, ...], providers: Iterable[Defaults] = ()
+) -> Identity:
     """The identity that the caller, the agent and the session's overrides agree on. Raises `ScopeMismatch` if none."""
     claims, values = _claims(agent, session, providers), []
     for _, implicit, override in claims:
@@ -78,7 +80,9 @@ async def settle(agent: Keeper, session: tuple[Override, ...], providers: Iterab
     return _agreed(claims, values)
 
 
-def settle_sync(agent: Keeper, session: tuple[Override, ...], providers: Iterable[Defaults] = ()) -> Identity:
+def agreed_identity_sync(
+    agent: AgentKeeper, session: tuple[Override, ...], providers: Iterable[Defaults] = ()
+) -> Identity:
     claims, values = _claims(agent, session, providers), []
     for _, implicit, override in claims:
         if override.signature is None:
@@ -89,7 +93,7 @@ def settle_sync(agent: Keeper, session: tuple[Override, ...], providers: Iterabl
     return _agreed(claims, values)
 
 
-def _claims(agent: Keeper, session: tuple[Override, ...], providers: Iterable[Defaults]) -> list[_Claim]:
+def _claims(agent: AgentKeeper, session: tuple[Override, ...], providers: Iterable[Defaults]) -> list[_Claim]:
     claims = [
         *_made_by("the caller", [entry.override for entry in current_scope.get().entries.values()]),
         *_made_by("the agent or toolbox", agent.overrides),
@@ -102,13 +106,13 @@ def _claims(agent: Keeper, session: tuple[Override, ...], providers: Iterable[De
     return claims
 
 
-def _made_by(party: str, overrides: Iterable[Override]) -> list[_Claim]:
-    return [(party, o.key, o) for o in overrides if isinstance(o.key, Implicit) and o.key.identity]
+def _made_by(who: str, overrides: Iterable[Override]) -> list[_Claim]:
+    return [(who, o.key, o) for o in overrides if isinstance(o.key, Implicit) and o.key.identity]
 
 
 @contextmanager
-def _loading(loader: Override, agent: Keeper, session: tuple[Override, ...]) -> Iterator[Context]:
-    """A context in which this party's loader is the one in effect. An error that leaves the block shows no secret."""
+def _loading(loader: Override, agent: AgentKeeper, session: tuple[Override, ...]) -> Iterator[Context]:
+    """A context in which this who's loader is the one in effect. An error that leaves the block shows no secret."""
     secrets = Secrets(agent.secrets)
     scope = agent.over(current_scope.get()).under(session, "session").noting_in(secrets)
     if (entry := scope.entries.get(loader.key)) is None or entry.override is not loader:
@@ -125,11 +129,11 @@ def _loading(loader: Override, agent: Keeper, session: tuple[Override, ...]) -> 
 
 def _agreed(claims: list[_Claim], values: list[Any]) -> Identity:
     agreed: dict[Implicit[Any], Any] = {}
-    for (party, implicit, _), value in zip(claims, values, strict=True):
+    for (who, implicit, _), value in zip(claims, values, strict=True):
         if agreed.setdefault(implicit, value) is not value and snapshot(agreed[implicit]) != snapshot(value):
             first = next(other for other, claimed, _ in claims if claimed is implicit)
             raise ScopeMismatch(
-                f"{first} and {party} give different values for the identity `{implicit.name}`. "
+                f"{first} and {who} give different values for the identity `{implicit.name}`. "
                 "Identity has no precedence: bind it in one place, or to the same value."
             )
     if len(agreed) > 1 and len({implicit.name for implicit in agreed}) < len(agreed):

@@ -33,7 +33,7 @@ async def call_for_value(
 ) -> Any:
     """The whole result as text or JSON values, with secrets hidden. Raises `ToolError` with what a model would read."""
     arguments = _named(offer.find(name), args, kwargs)
-    finished = await take_call(frame, offer, Attempt(new_call_id(name, arguments), name, arguments), gate)
+    finished = await take_call(frame, offer, Attempt(new_call_id(frame, name, arguments), name, arguments), gate)
     assert isinstance(finished, Finished)
     result = finished.result
     if result.is_error:

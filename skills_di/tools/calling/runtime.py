@@ -11,14 +11,16 @@ from typing import Any
 from skills_di.errors import DeclarationError
 from skills_di.injection.callables.signatures import EMPTY
 from skills_di.injection.implicit import Implicit, all_implicits
-from skills_di.injection.keeper import Keeper
+from skills_di.injection.keepers.agent import AgentKeeper
+from skills_di.injection.keepers.keeper import Keeper
+from skills_di.injection.keepers.session import SessionKeeper
 from skills_di.injection.running.threads import finish, wait_for
 from skills_di.injection.secrets import Secrets
 from skills_di.injection.state import Defaults, Override, default_of
 from skills_di.limits import Limits
 from skills_di.tools.audit.logs import Log, logger
 from skills_di.tools.audit.tracing import Tracing
-from skills_di.tools.calling.identity import Identity, settle, settle_sync
+from skills_di.tools.calling.identity import Identity, agreed_identity, agreed_identity_sync
 from skills_di.tools.calling.policy import read_policy
 
 
@@ -33,7 +35,7 @@ class Runtime:
         tracing: object,
         limits: Limits,
     ) -> None:
-        self.keeper = Keeper()
+        self.keeper = AgentKeeper()
         self.read_only = read_only
         self.policy = None if policy is None else read_policy(policy)
         self.log = log
@@ -80,10 +82,10 @@ class Runtime:
 
     def identity(self, overrides: tuple[Override, ...]) -> Coroutine[Any, Any, Identity]:
         """Whose call it would be, if it were made here and now by a session with these overrides."""
-        return settle(self.keeper, overrides, self.providers)
+        return agreed_identity(self.keeper, overrides, self.providers)
 
     def identity_sync(self, overrides: tuple[Override, ...]) -> Identity:
-        return settle_sync(self.keeper, overrides, self.providers)
+        return agreed_identity_sync(self.keeper, overrides, self.providers)
 
     def note_served(self, identity: Identity) -> None:
         """Warn, once, of a call with no identity among calls that have one. It has usually been lost on the way."""
@@ -123,7 +125,7 @@ class Runtime:
             await finish(closing)
             closing.result()
 
-    def close_in_background(self, keeper: Keeper, party: object) -> None:
+    def close_in_background(self, keeper: SessionKeeper, party: object) -> None:
         """`close`, for a finaliser. That may run on any thread at any point, so it must not take a lock or wait."""
 
         def close() -> None:

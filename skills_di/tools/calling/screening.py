@@ -40,6 +40,8 @@ class Attempt(NamedTuple):
     """A supplied result, or the `ToolError` of a call that was denied, broken or interrupted. Nothing runs."""
     must_ask: bool = False
     """Pause it even if neither the policy nor the tool asks for that."""
+    has_started: bool = False
+    """An earlier attempt began to write, and gave no result."""
 
 
 class Screening:

@@ -57,6 +57,7 @@ SESSION = {
 }
 PROGRAM = {"asks": False, "shows_schemas": False, "knows_declared_names": False}
 EXPORT = {"mark": "slow", "pauses": True, "survives": True, "knows_declared_names": False}
+STALE_OR_ASKED_AGAIN = f"{STALE}|^{exports.ASKED_AGAIN}"
 
 PATHS = [
     Path("toolbox", toolboxes.Bare, runs_variants=True),
@@ -74,6 +75,8 @@ PATHS = [
         "pydantic_ai",
         exports.PydanticAI,
         denied="The tool call was denied",
+        repeated=STALE_OR_ASKED_AGAIN,
+        foreign=STALE_OR_ASKED_AGAIN,
         read_only="Unknown tool name",
         **EXPORT,
     ),

@@ -3,46 +3,40 @@
 import asyncio
 import logging
 import os
+from collections.abc import Callable
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from contextvars import Context
 from typing import Any
 from weakref import WeakSet
 
-from skills_di.injection.plans.injector import Plan
-from skills_di.injection.running.reads import Reads
+from skills_di.injection.keepers.reads import Reads
 from skills_di.injection.running.run import Run
-from skills_di.injection.running.threads import Outcome, after_fork, capture, keep_for_ever, lock
+from skills_di.injection.running.threads import Outcome, after_fork, capture, keep_for_ever, lock, pool, wait_for
 from skills_di.injection.state import being_built, current_scope
 
 logger = logging.getLogger("skills_di")
+Build = Callable[..., Any]
+"""The function of a plan."""
 _all_cells: WeakSet["Cell"] = WeakSet()
 
 
 class Cell:
-    """The plan runs in `context`: on `loop` if it is async, and otherwise on the thread that calls `build`.
+    """The plan runs in `context`: on `loop` if it is async, and otherwise on the thread that first asks for it."""
 
-    A call enters the cell, as a context manager, for as long as it uses the value.
-    """
-
-    def __init__(
-        self, plan: Plan, context: Context, loop: asyncio.AbstractEventLoop | None, inputs: tuple[Any, ...]
-    ) -> None:
+    def __init__(self, build: Build, context: Context, loop: asyncio.AbstractEventLoop | None, reads: Reads) -> None:
         self.loop = loop
-        self.scope = context[current_scope]
-        self.inputs = inputs
-        """The replacements and raw context variables that go into the value."""
-        self.reads = Reads(self.scope)
+        self.reads = reads
         self.built: Future[Outcome[Any]] = Future()
         self.closed: Future[Outcome[None]] = Future()
         self._process = os.getpid()
         self.users = 0
-        """How many calls are using the value. Counted only for a session's, which may be replaced."""
-        self._plan = plan
+        """How many calls, and other cells, are using the value."""
+        self._build = build
         self._context = context
         self._run = Run(loop, lasting=True)
         self._task: asyncio.Task[None] | None = None
-        self._retired = self._closing = False
+        self._has_started = self._retired = self._closing = False
         context.run(being_built.set, (*being_built.get(), self))
         _all_cells.add(self)
 
@@ -51,14 +45,42 @@ class Cell:
         """False once it has closed or its loop has, and in a forked child, where it is still the parent's."""
         return self._process == os.getpid() and not (self.closed.done() or (self.loop and self.loop.is_closed()))
 
-    def build(self) -> None:
-        outcome = self._context.run(capture, self._plan.function, self._run, self.scope, (), {})
+    def value_sync(self) -> Any:
+        """Build it, or wait for whoever does. An async one must not be waited for on its own loop."""
+        if self._is_first_to_ask():
+            if self.loop is None:
+                self._build_sync()
+            else:
+                self.loop.call_soon_threadsafe(self._start_task)
+        return self.built.result().unwrap()
+
+    async def value(self, *, blocking: bool = False) -> Any:
+        """`value_sync`, from an event loop. With `blocking`, a sync value is built on a thread."""
+        if self._is_first_to_ask():
+            if self.loop is asyncio.get_running_loop():
+                self._start_task()
+            elif self.loop is not None:
+                self.loop.call_soon_threadsafe(self._start_task)
+            elif blocking:
+                pool().submit(self._build_sync)
+            else:
+                self._build_sync()
+        return (await wait_for(self.built)).unwrap()
+
+    def _is_first_to_ask(self) -> bool:
+        with lock:
+            is_first, self._has_started = not self._has_started, True
+        return is_first
+
+    def _build_sync(self) -> None:
+        outcome = self._context.run(capture, self._build, self._run, self._context[current_scope], (), {})
+        self._context.run(self.reads.finish)
         if outcome.error is not None:
             self._context.run(capture, self._run.close, outcome.error)
             self._end(None)
         self.built.set_result(outcome)
 
-    def start(self) -> None:
+    def _start_task(self) -> None:
         # The value gets a task of its own for two reasons. If the first caller is cancelled, the others must not fail.
         # And some resources, such as task groups, have to be closed by the task that opened them.
         self._task = asyncio.get_running_loop().create_task(self._build_and_hold(), context=self._context)
@@ -68,7 +90,9 @@ class Cell:
     async def _build_and_hold(self) -> None:
         failure = None
         try:
-            self.built.set_result(Outcome(await self._plan.function(self._run, self.scope, (), {})))
+            value = await self._build(self._run, current_scope.get(), (), {})
+            self.reads.finish()
+            self.built.set_result(Outcome(value))
         except BaseException as error:
             failure = error
         else:
@@ -99,10 +123,8 @@ class Cell:
             self._end(None)
             self.built.set_result(Outcome(error=asyncio.CancelledError()))
 
-    def __enter__(self) -> None:
-        """The keeper has counted this user already, under the same lock as it found the cell."""
-
-    def __exit__(self, *exception: object) -> None:
+    def release(self) -> None:
+        """One of its `users` has finished with the value."""
         with lock:
             self.users -= 1
         self._close_if_unwanted()

@@ -4,12 +4,14 @@ from collections.abc import Hashable
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
+from skills_di.injection.callables.hints import function_behind
 from skills_di.injection.callables.signatures import BARE, key_of, name_of
 from skills_di.injection.plans import chains
 from skills_di.injection.plans.compiler import Mode, Writer
 from skills_di.injection.plans.graph import Kept, Node, Resolver, Slot, Source
 from skills_di.injection.plans.injector import Plan, first_unbound, make_plan
 from skills_di.injection.state import Scope, Shape, Variable, remember
+from skills_di.injection.values import references_of
 
 
 class Recipe(NamedTuple):
@@ -22,7 +24,9 @@ class Recipe(NamedTuple):
     """Where in the scope those replacements are. An implicit is left out, since its value is compared instead."""
     implicits: tuple[Node, ...]
     variables: tuple[ContextVar[Any], ...]
-    """Raw context variables whose `.get` is declared as a loader."""
+    """The raw context variables that its loaders can be seen to read."""
+    originals: tuple[Hashable, ...]
+    """The loaders that are not replaced."""
     shared: tuple[Kept, ...]
     """For a session's value: the agent's values that it needs."""
 
@@ -54,7 +58,8 @@ def _compile(kept: Kept, scope: Scope, inside: tuple[Hashable, ...]) -> Recipe:
     key: list[Hashable] = [inside[-1], *resolver.replacements]
     replaced = [at for at in resolver.replacements if isinstance(at, Slot) and not isinstance(at.key, Variable)]
     implicits = [node for node in nodes if node.variable is not None]
-    variables = [v for node in nodes if isinstance(v := getattr(node.target, "__self__", None), ContextVar)]
+    variables = [variable for node in nodes for variable in _variables_read(node)]
+    originals = [original for original in resolver.originals if original != inside[-1]]
     shared: list[Kept] = []
     for needed in (node.target for node in nodes if node.source is Source.KEPT):
         below = recipe_for(needed, scope, inside)
@@ -64,10 +69,23 @@ def _compile(kept: Kept, scope: Scope, inside: tuple[Hashable, ...]) -> Recipe:
             replaced += below.replaced
             implicits += below.implicits
             variables += below.variables
+            originals += below.originals
             shared += below.shared
         else:
             shared.append(needed)
     mode = Mode.ASYNC if awaits else Mode.SYNC
     writer = Writer(root.name, mode, for_model=False)
     plan = make_plan(writer, writer.value(root), mode, {}, epoch)
-    return Recipe(plan, tuple(key), tuple(replaced), tuple(implicits), tuple(variables), tuple(shared))
+    return Recipe(
+        plan, tuple(key), tuple(replaced), tuple(implicits), tuple(variables), tuple(originals), tuple(shared)
+    )
+
+
+def _variables_read(node: Node) -> list[ContextVar[Any]]:
+    """Finds `IgnoreDepends(variable.get)`, and a function that calls `variable.get()` in its own body."""
+    if node.source is not Source.CALL or isinstance(node.target, Slot):
+        return []
+    function = function_behind(node.target)
+    named = references_of(function) if function and "get" in function.__code__.co_names else []
+    found = (item for item in (getattr(node.target, "__self__", None), *named) if isinstance(item, ContextVar))
+    return [variable for variable in found if not variable.name.startswith("skills_di.")]

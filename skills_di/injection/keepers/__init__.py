@@ -1,0 +1,1 @@
+"""Holding long-lived values, and giving each only to the calls that it is right for."""
