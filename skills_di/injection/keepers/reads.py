@@ -112,7 +112,7 @@ def _is_alike(implicit: Variable, loaded: Any, earlier: Any, state: Hashable) ->
     return not (implicit.identity or has_equality(loaded)) and contents_of(loaded) == contents_of(earlier)
 
 
-def _implicit_state(implicit: Variable, value: Any) -> Hashable:
+def _implicit_state(implicit: Variable, value: Any) -> Any:
     return snapshot(caster_of(implicit).check(value)) if implicit.identity and value is not EMPTY else _state(value)
 
 
@@ -121,7 +121,7 @@ def _state(value: Any) -> Any:
     return snapshot(value) if has_equality(value) else value
 
 
-def _loader_state(loader: Any) -> Hashable:
+def _loader_state(loader: Any) -> Any:
     """Equal for the lambdas that one line makes for two requests, if all that they refer to is equal."""
     if isinstance(loader, FunctionType):
         return loader.__code__, tuple(map(_state, references_of(loader)))
