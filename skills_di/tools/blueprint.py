@@ -5,37 +5,18 @@ import inspect
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 from skills_di.errors import DeclarationError
 from skills_di.injection.callables.signatures import EMPTY
-from skills_di.injection.plans.graph import Kept, Node
-from skills_di.injection.plans.injector import Injector, Purpose, all_nodes
-from skills_di.injection.state import NO_SCOPE, Scope, Variable, remember
+from skills_di.injection.plans.injector import Injector, Purpose
+from skills_di.injection.plans.uses import Use
+from skills_di.injection.state import Variable, remember
 from skills_di.messages import ToolDefinition
 from skills_di.records import ToolVersion
 from skills_di.tools.options import Access, Options, wire_name
 from skills_di.tools.schemas.arguments import Parameters
 from skills_di.tools.schemas.canonical import digest
-
-
-class Use(NamedTuple):
-    """An injected function, and how it will be called."""
-
-    injector: Injector
-    purpose: Purpose
-    positional: int
-    keywords: tuple[str, ...]
-
-    def graph(self, scope: Scope = NO_SCOPE) -> dict[str, Node]:
-        return self.injector.resolve(scope, *self[1:])
-
-    def requirements(self, scope: Scope) -> list[Kept]:
-        return self.injector.requirements(scope, *self[1:])
-
-    def implicits(self) -> set[Variable]:
-        """Those that it is declared to need. Raises `DeclarationError` if its graph is unsound."""
-        return {node.variable for node in all_nodes(self.graph().values()) if node.variable is not None}
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

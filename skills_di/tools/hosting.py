@@ -5,9 +5,10 @@ from collections.abc import Awaitable, Callable
 from typing import TypeAlias, TypeVar
 
 from skills_di.errors import DeclarationError, UnboundError
+from skills_di.injection.plans.uses import Use
 from skills_di.injection.scopes import Scopes
 from skills_di.tools.audit.logs import logger, report
-from skills_di.tools.blueprint import Blueprint, Use
+from skills_di.tools.blueprint import Blueprint
 from skills_di.tools.calling.current import random_call_id
 from skills_di.tools.calling.frame import Frame, open_frames
 from skills_di.tools.calling.gates import Gate, TicketGate

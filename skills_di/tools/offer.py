@@ -7,10 +7,11 @@ from weakref import WeakKeyDictionary
 
 from skills_di.errors import ToolError
 from skills_di.injection.plans.graph import Kept
+from skills_di.injection.plans.uses import Use
 from skills_di.injection.state import Scope, Shape
 from skills_di.messages import ToolDefinition
 from skills_di.records import ToolVersion
-from skills_di.tools.blueprint import Blueprint, Use
+from skills_di.tools.blueprint import Blueprint
 from skills_di.tools.options import LEGAL_NAME
 
 

@@ -2,7 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Mapping
+import types
+from collections.abc import Callable, Coroutine, Generator, Mapping
 from concurrent.futures import Future
 from contextvars import Context, copy_context
 from typing import Any
@@ -71,6 +72,22 @@ async def supervise(
     run.stopped = TimedOut(message)
     await _stop(run, work, job, 0 if job or run.on_thread else GRACE_SECONDS, on_detach)
     raise TimedOut(message)
+
+
+@types.coroutine
+def in_context(context: Context, coroutine: Coroutine[Any, Any, Any]) -> Generator[Any, Any, Any]:
+    """Await a coroutine in the caller's task, but in another context. That saves a task and a pass of the loop."""
+    step: Callable[[Any], Any] = coroutine.send
+    sent: Any = None
+    while True:
+        try:
+            awaited = context.run(step, sent)
+        except StopIteration as ended:
+            return ended.value
+        try:
+            step, sent = coroutine.send, (yield awaited)
+        except BaseException as error:
+            step, sent = coroutine.throw, error
 
 
 async def load(implicit: Variable, context: Context, *, blocking: bool = False, timeout: float | None = None) -> Any:

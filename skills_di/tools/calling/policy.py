@@ -7,7 +7,7 @@ from typing import Any, Literal
 from skills_di.errors import DeclarationError, ToolError
 from skills_di.injection.callables.signatures import EMPTY, name_of
 from skills_di.injection.plans.injector import Injector, Purpose
-from skills_di.tools.blueprint import Use
+from skills_di.injection.plans.uses import Use
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,0 +1,83 @@
+"""`Setting`: an argument, such as `prompt=` or `when=`, whose value comes from a loader."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from contextvars import Context
+from typing import Any
+
+from fast_depends.dependencies import Dependant
+
+from skills_di.injection.markers import IgnoreDepends, hidden
+from skills_di.injection.plans.injector import Injector, Plan, Purpose
+from skills_di.injection.plans.uses import Use
+from skills_di.injection.running.run import Run
+from skills_di.injection.running.supervision import in_context, supervise
+from skills_di.injection.running.threads import finish
+from skills_di.injection.state import NO_SCOPE, Loader, current_scope
+
+Then = Callable[[Any], Awaitable[Any]]
+
+
+def is_loader(given: object) -> bool:
+    """True for a loader, and for a marker around one, which is how to give it options such as `blocking`."""
+    return callable(given) or isinstance(given, Dependant)
+
+
+def marker_for(given: Loader | Dependant) -> Any:
+    return hidden(given) if isinstance(given, Dependant) else IgnoreDepends(given)
+
+
+class Setting:
+    """The loader runs as a hidden parameter's would, so overrides, lifetimes and clean-up all apply.
+
+    Args:
+        name: The argument's, such as `prompt`.
+        subject: What errors call it; by default, the name.
+    """
+
+    def __init__(self, given: Loader | Dependant, name: str, subject: str = "") -> None:
+        self.marker = marker = marker_for(given)
+        self.loader: Loader = marker.dependency
+        self.name = name
+
+        async def read(then: Then | None, loader: Any = marker) -> Any:
+            return loader if then is None else await then(loader)
+
+        read.__qualname__ = name
+        self.use = Use(Injector(read, subject=subject or f"`{name}=`"), Purpose.HOOK, 1, ())
+
+    async def load(self, context: Context, then: Then | None = None) -> Any:
+        """The value in this context or, with `then`, what that makes of it while generator loaders are still open."""
+        plan = self._plan(context)
+        if plan.needs_task:
+            return await supervise(plan, context, (then,), {})
+        return await in_context(context, Run().call_async(plan, context.get(current_scope, NO_SCOPE), (then,), {}))
+
+    @asynccontextmanager
+    async def held(self, context: Context) -> AsyncIterator[Any]:
+        """The value, in use until the block ends. The block may end in another task than it began in."""
+        if not self._plan(context).needs_run:
+            yield await self.load(context)
+            return
+        loaded: asyncio.Future[Any] = asyncio.get_running_loop().create_future()
+        released = asyncio.Event()
+
+        async def hold(value: Any) -> None:
+            loaded.set_result(value)
+            await released.wait()
+
+        holder = asyncio.create_task(self.load(context, hold))
+        try:
+            await asyncio.wait([loaded, holder], return_when=asyncio.FIRST_COMPLETED)
+            yield (loaded if loaded.done() else holder).result()
+        finally:
+            released.set()
+            if not loaded.done():
+                holder.cancel()
+            await finish(holder)
+            if not holder.cancelled():
+                holder.result()
+
+    def _plan(self, context: Context) -> Plan:
+        return self.use.injector.plan(context.get(current_scope, NO_SCOPE), Purpose.HOOK, 1, ())
