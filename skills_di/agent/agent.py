@@ -8,23 +8,25 @@ from typing import Any, Self, TypeVar, overload
 
 from typing_extensions import TypeForm
 
+from skills_di.agent.choice import ModelChoice
 from skills_di.agent.delegation import agent_blueprint
+from skills_di.agent.prompts import read_prompt
 from skills_di.agent.runtime import AgentRuntime
 from skills_di.agent.session import Session
 from skills_di.agent.state.stored import in_store
 from skills_di.errors import DeclarationError
 from skills_di.events import Event
+from skills_di.injection.implicit import Implicit
 from skills_di.injection.scopes import Scopes, read_scopes
-from skills_di.injection.state import NO_SCOPE, current_scope
+from skills_di.injection.state import NO_SCOPE, Loader, current_scope
 from skills_di.limits import Limits, require_positive
 from skills_di.models import Model
-from skills_di.models.default import default_model
-from skills_di.prompts.template import Template, compiled
+from skills_di.prompts.template import Template
 from skills_di.records import SessionInfo
 from skills_di.stores import MemoryStore, Store, open_store
 from skills_di.tools.audit.logs import Log
-from skills_di.tools.catalog import Addable
-from skills_di.tools.options import Access, Approval, Options
+from skills_di.tools.bundles import Addable
+from skills_di.tools.options import Access, Approval, Options, When
 from skills_di.tools.skillset import Skill
 from skills_di.tools.tool import Tool
 from skills_di.tools.toolbox import DEFAULT_LIMITS, Toolbox, view_of
@@ -38,11 +40,14 @@ class SkillsAgent:
     Close it, or use `async with`, if it has a database store, or a skill or long-lived loader that needs closing.
 
     Args:
-        model: A `Model`, or a name. By default, the name in `SKILLS_DI_MODEL`.
-        skills: `SkillSet` classes, each instantiated once for this agent, or instances.
-        tools: Functions and `Tool`s.
+        model: A `Model`, a name, or a loader that gives either before each request. By default,
+            the name in `SKILLS_DI_MODEL`.
+        skills: `SkillSet` classes, each instantiated once for this agent, or instances. `IgnoreDepends(loader)`
+            stands for the skills and tools that the loader gives each turn.
+        tools: Functions and `Tool`s, and loaders as in `skills`.
         scopes: Overrides and bindings for every session.
-        prompt: The start of the system prompt. A plain string is never treated as a template.
+        require: Implicits that must be bound. Without one of them, every use of a session raises `UnboundError`.
+        prompt: The start of the system prompt, or a loader that gives it each turn. A string is never a template.
         personality: Follows the prompt. The skills' docstrings follow that.
         variables: For templates.
         read_only: Offer and run view actions only.
@@ -58,12 +63,13 @@ class SkillsAgent:
     def __init__(
         self,
         *,
-        model: Model | str | None = None,
+        model: Model | str | Loader | None = None,
         skills: Iterable[Skill] = (),
         tools: Iterable[Tool | Callable[..., Any]] = (),
         scopes: Scopes | None = None,
-        prompt: str | Template = "",
-        personality: str | Template = "",
+        require: Iterable[Implicit[Any]] = (),
+        prompt: str | Template | Loader = "",
+        personality: str | Template | Loader = "",
         variables: Mapping[str, Any] | None = None,
         read_only: bool = False,
         policy: Callable[..., Any] | None = None,
@@ -75,13 +81,10 @@ class SkillsAgent:
         name: str | None = None,
     ) -> None:
         require_positive("max_steps", max_steps, whole=True)
-        if model is None or isinstance(model, str):
-            model = default_model(model)
-        elif not callable(getattr(model, "reply", None)):
-            raise DeclarationError("model= takes a name or a Model, such as skills_di.models.OpenAIChat(name).")
-        prompts = tuple(filter(None, (prompt, personality)))
-        if not all(isinstance(part, str | Template) for part in prompts):
-            raise DeclarationError("prompt= and personality= each take a string or a Template.")
+        choice = ModelChoice.of(model)
+        prompts = tuple(
+            read_prompt(key, part) for key, part in (("prompt", prompt), ("personality", personality)) if part
+        )
         opened: list[Store] = []
         store = MemoryStore() if store is None else _open(store, opened)
         if not callable(getattr(store, "acquire", None)):
@@ -90,6 +93,7 @@ class SkillsAgent:
             skills=skills,
             tools=tools,
             scopes=scopes,
+            require=require,
             read_only=read_only,
             policy=policy,
             log=store if log is True else None if log is False else _open(log, opened),
@@ -99,13 +103,16 @@ class SkillsAgent:
         self._agent_runtime = AgentRuntime(
             name=name or type(self).__name__,
             catalog=view_of(self._toolbox).catalog,
-            model=model,
+            model=choice,
             store=store,
             opened=opened,
-            prompts=tuple(part if isinstance(part, str) else compiled(part) for part in prompts),
+            prompts=prompts,
             variables=dict(variables or ()),
             max_steps=max_steps,
         )
+        self._agent_runtime.declare_implicits(choice)
+        # A subclass may have an attribute `model` of its own.
+        vars(self).setdefault("model", choice.loader)
         self._default_session = Session(self._agent_runtime, is_default=True)
         self._run_hook()
 
@@ -129,6 +136,21 @@ class SkillsAgent:
         return self._toolbox
 
     @property
+    def model(self) -> Any:
+        """A loader of the model, to depend on or override. Assigning what `model=` takes replaces it for everyone."""
+        try:
+            return vars(self)["model"]
+        except KeyError:
+            raise AttributeError("an agent has no model until SkillsAgent.__init__ has run.") from None
+
+    @model.setter
+    def model(self, model: Any) -> None:
+        if (runtime := vars(self).get("_agent_runtime")) is not None:
+            runtime.declare_implicits(choice := ModelChoice.of(model))
+            runtime.model, model = choice, choice.loader
+        vars(self)["model"] = model
+
+    @property
     def store(self) -> Store:
         return self._agent_runtime.store
 
@@ -138,7 +160,7 @@ class SkillsAgent:
         return self._default_session
 
     def add(self, skill_or_tool: Addable) -> None:
-        """Add a skill or a tool, for every session, from the next model request on."""
+        """Add a skill, a tool or a loader of them, for every session, from the next model request on."""
         self._toolbox.add(skill_or_tool)
 
     def session(
@@ -193,6 +215,7 @@ class SkillsAgent:
         output: Any = None,
         timeout: float | None = None,
         approval: Approval = False,
+        when: When = True,
     ) -> Tool:
         """This agent as a tool, which takes its templates' unset variables or, if there are none, a `question`.
 
@@ -200,7 +223,9 @@ class SkillsAgent:
         read-only mode and policy, adds to the caller's usage, and refuses its own calls that need approval.
         """
         access = Access.VIEW if self._agent_runtime.tool_runtime.read_only else Access.DELEGATE
-        options = Options(access=access, name=name, description=description, timeout=timeout, approval=approval)
+        options = Options(
+            access=access, name=name, description=description, timeout=timeout, approval=approval, when=when
+        )
         return Tool(agent_blueprint(self._agent_runtime, options, output))
 
     async def close(self) -> None:

@@ -21,7 +21,7 @@ from skills_di.tools.schemas.typed import TypedParameters
 
 def agent_blueprint(agent: AgentRuntime, options: Options, output: Any) -> Blueprint:
     name = legal_name(options.name or agent.name)
-    wanted = {variable for prompt in agent.prompts if not isinstance(prompt, str) for variable in prompt.variables}
+    wanted = {variable for template in agent.templates for variable in template.variables}
     variables = sorted(wanted - agent.variables.keys())
 
     async def delegate(arguments: dict[str, Any], /) -> Any:

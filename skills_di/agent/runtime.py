@@ -2,13 +2,19 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 from weakref import WeakSet, WeakValueDictionary
 
+from skills_di.agent.choice import ModelChoice
+from skills_di.agent.prompts import Prompt
 from skills_di.agent.state.conversation import AgentConversation
 from skills_di.agent.state.stored import StoredConversation, in_store
+from skills_di.injection.keepers.session import SessionKeeper
+from skills_di.injection.plans.uses import Requirements
 from skills_di.injection.running.threads import lock
-from skills_di.models import Model, OpenAIChat, OpenAIResponses
+from skills_di.injection.settings import Setting
+from skills_di.injection.state import Scope
 from skills_di.prompts.rendering import CompiledTemplate
 from skills_di.stores import Store
 from skills_di.tools.audit.logs import Log
@@ -22,11 +28,11 @@ from skills_di.tools.offer import Offer
 class AgentRuntime:
     name: str
     catalog: Catalog
-    model: Model
+    model: ModelChoice
     store: Store
     opened: list[Store]
     """The stores that the agent opened from URLs, and so has to close."""
-    prompts: tuple[str | CompiledTemplate, ...]
+    prompts: tuple[Prompt, ...]
     variables: Mapping[str, Any]
     max_steps: int
     held: dict[AgentConversation, None] = field(default_factory=dict)
@@ -39,9 +45,42 @@ class AgentRuntime:
         return self.catalog.runtime
 
     @property
-    def vendor(self) -> str:
-        """Whose API the model speaks, for traces."""
-        return "openai" if isinstance(self.model, OpenAIChat | OpenAIResponses) else type(self.model).__name__
+    def templates(self) -> list[CompiledTemplate]:
+        return [prompt for prompt in self.prompts if isinstance(prompt, CompiledTemplate)]
+
+    @property
+    def prompt_loaders(self) -> list[Setting]:
+        return [prompt for prompt in self.prompts if isinstance(prompt, Setting)]
+
+    def declare_implicits(self, model: ModelChoice) -> None:
+        """Make known those that the model's and the prompts' loaders need. Raises if one of their graphs is unsound."""
+        prompts = (implicit for setting in self.prompt_loaders for implicit in setting.use.implicits())
+        self.tool_runtime.declare((*model.implicits(), *prompts))
+
+    def check(self, offer: Offer, scope: Scope, read_only: bool, callers: tuple["AgentRuntime", ...] = ()) -> None:
+        """Raise if a loader of the model, a prompt or a tool needs what cannot be supplied. No loader runs.
+
+        The agents behind `as_tool` are checked too, each under the scope that it would get.
+        """
+        self.model.check(scope)
+        if self.prompts:
+            self._prompt_requirements.check(scope)
+        offer.check(scope)
+        for callee in offer.agents:
+            if callee is not self and callee not in callers:
+                callee.check_as_tool(scope, read_only, (*callers, self))
+
+    def check_as_tool(self, caller: Scope, read_only: bool, callers: tuple["AgentRuntime", ...]) -> None:
+        keeper, read_only = self.tool_runtime.keeper, read_only or self.tool_runtime.read_only
+        self.tool_runtime.check_required(caller)
+        assert caller.secrets is not None
+        scope = keeper.over(caller).kept_by(keeper, SessionKeeper(keeper), caller.secrets)
+        scope.note_bound_secrets()  # The caller's user may paste one that only this agent binds.
+        self.check(self.catalog.declared(read_only=read_only), scope, read_only, callers)
+
+    @cached_property
+    def _prompt_requirements(self) -> Requirements:
+        return Requirements([setting.use for setting in self.prompt_loaders])
 
     def conversation(self, session_id: str, identity: Identity) -> StoredConversation:
         # Keyed by owner too, so that asking for someone else's id touches nothing of theirs before the store refuses.

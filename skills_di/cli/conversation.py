@@ -87,7 +87,7 @@ def chat(target: Target, options: ChatOptions) -> None:
 
 
 def _greet(target: Target, session: Session, options: ChatOptions) -> None:
-    model = options.model or runtime_of(target.as_agent()).model.name
+    model = options.model or getattr(runtime_of(target.as_agent()).model.fixed, "name", "the scope's model")
     target.terminal.note(f"{target.reference} on {model}. Ctrl-C stops a turn, Ctrl-D ends the chat.")
     if session.id is not None:
         earlier = len(session.messages)

@@ -31,7 +31,7 @@ def report(target: Target, only: Sequence[str]) -> Json:
     reader, runtime = _Reader(target), target.view.runtime
     # All are read: another tool's graph may show that an implicit here is part of a secret.
     tools = {name: reader.tool(tool) for name, tool in offered.items()}
-    templates = [part for part in runtime_of(target.agent).prompts if not isinstance(part, str)] if target.agent else []
+    templates = runtime_of(target.agent).templates if target.agent else []
     template_tools: list[Json] = []
     for described in (reader.tool(tool) for template in templates for tool in template.tools.values()):
         if described not in (*tools.values(), *template_tools):

@@ -6,7 +6,7 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from typing import Any
 
-from skills_di import SkillsAgent, SkillSet, Tool, Toolbox, ToolError
+from skills_di import SkillsAgent, SkillSet, Tool, Toolbox
 from skills_di.agent.hosting import agent_around, runtime_of
 from skills_di.cli.exits import Exit, Failure
 from skills_di.cli.importing import find
@@ -18,7 +18,7 @@ from skills_di.injection.keepers.session import SessionKeeper
 from skills_di.injection.state import Override, Scope, Variable, current_scope
 from skills_di.injection.values import snapshot
 from skills_di.stores import MemoryStore, open_store
-from skills_di.tools.hosting import Blueprint, Offer, Prefixed, View, declared_options, view_of, with_view
+from skills_di.tools.hosting import Blueprint, Offer, Prefixed, View, declared_options, unknown_tool, view_of, with_view
 
 
 @dataclass
@@ -43,10 +43,8 @@ class Target:
     def tool(self, name: str) -> Blueprint:
         """The tool on offer with this name, on the wire or as declared."""
         offer = self.view.catalog.declared()
-        try:
-            tool = offer.find(name)
-        except ToolError as error:
-            raise Failure(Exit.USAGE, str(error)) from None
+        if (tool := offer.get(name)) is None:
+            raise Failure(Exit.USAGE, str(unknown_tool(name, offer.tools)))
         if tool.name not in offer.tools:
             raise Failure(Exit.USAGE, f"`{tool.name}` may write, and {self.reference} is read-only.")
         return tool

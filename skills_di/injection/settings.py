@@ -14,7 +14,7 @@ from skills_di.injection.plans.uses import Use
 from skills_di.injection.running.run import Run
 from skills_di.injection.running.supervision import in_context, supervise
 from skills_di.injection.running.threads import finish
-from skills_di.injection.state import NO_SCOPE, Loader, current_scope
+from skills_di.injection.state import NO_SCOPE, Loader, Scope, current_scope
 
 Then = Callable[[Any], Awaitable[Any]]
 
@@ -49,15 +49,16 @@ class Setting:
 
     async def load(self, context: Context, then: Then | None = None) -> Any:
         """The value in this context or, with `then`, what that makes of it while generator loaders are still open."""
-        plan = self._plan(context)
+        scope = context.get(current_scope, NO_SCOPE)
+        plan = self.plan(scope)
         if plan.needs_task:
             return await supervise(plan, context, (then,), {})
-        return await in_context(context, Run().call_async(plan, context.get(current_scope, NO_SCOPE), (then,), {}))
+        return await in_context(context, Run().call_async(plan, scope, (then,), {}))
 
     @asynccontextmanager
     async def held(self, context: Context) -> AsyncIterator[Any]:
         """The value, in use until the block ends. The block may end in another task than it began in."""
-        if not self._plan(context).needs_run:
+        if not self.plan(context.get(current_scope, NO_SCOPE)).needs_run:
             yield await self.load(context)
             return
         loaded: asyncio.Future[Any] = asyncio.get_running_loop().create_future()
@@ -79,5 +80,5 @@ class Setting:
             if not holder.cancelled():
                 holder.result()
 
-    def _plan(self, context: Context) -> Plan:
-        return self.use.injector.plan(context.get(current_scope, NO_SCOPE), Purpose.HOOK, 1, ())
+    def plan(self, scope: Scope) -> Plan:
+        return self.use.injector.plan(scope, Purpose.HOOK, 1, ())

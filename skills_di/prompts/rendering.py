@@ -48,11 +48,11 @@ class CompiledTemplate:
 
     async def render(self, variables: Mapping[str, Any], frame: Frame, offer: Offer, gate: InnerGate) -> str:
         """It may call its own tools, and the view actions of `offer`."""
-        self._check_own_tools(frame)
-        offer = offer.with_tools(self.tools)
+        own = await self._own_tools(frame)
+        offer, may_lack = offer.with_tools(own.tools), offer.varies or own.varies
         try:
             values = {name: self._variable(name, variables, frame) for name in self.variables}
-            functions = {name: _function(name, frame, offer, gate) for name in self._called}
+            functions = {name: self._function(name, frame, offer, gate, may_lack) for name in self._called}
             return await self._text(values | functions)
         except Exception as error:
             steps = traceback.extract_tb(error.__traceback__)
@@ -60,11 +60,14 @@ class CompiledTemplate:
             cause = error.__cause__ if isinstance(error, ToolError) else error
             raise TemplateError(f"{where}the template could not be rendered: {error}") from cause
 
-    def _check_own_tools(self, frame: Frame) -> None:
+    async def _own_tools(self, frame: Frame) -> Offer:
         """A toolbox checks the implicits of the tools that it holds, and these are not among them."""
         frame.runtime.declare(implicit for tool in self.tools.values() for implicit in tool.implicits)
         frame.runtime.note_default_secrets(frame.secrets)
         self._own_offer.check(frame.scope_now())
+        offer = await self._own_offer.narrowed(frame.holds)
+        offer.check(frame.scope_now())
+        return offer
 
     async def _text(self, names: Mapping[str, Any]) -> str:
         parts, length = [], 0
@@ -85,16 +88,23 @@ class CompiledTemplate:
         except ValueError:
             raise TypeError(f"the variable `{name}` ({type(variables[name]).__name__}) has no JSON form.") from None
 
+    def _function(self, name: str, frame: Frame, offer: Offer, gate: InnerGate, may_lack: bool) -> Any:
+        """With `may_lack`, a missing tool is an error only if it is called, so that `is defined` works."""
+        from skills_di.prompts.environment import BUILT_IN
 
-def _function(name: str, frame: Frame, offer: Offer, gate: InnerGate) -> Callable[..., Any]:
-    from jinja2 import Undefined
-
-    from skills_di.prompts.environment import BUILT_IN
-
-    if (tool := offer.get(name)) is None:
+        if (tool := offer.get(name)) is not None:
+            return _calling(name, tool, frame, offer, gate)
         if name in BUILT_IN:
             return BUILT_IN[name]
-        raise LookupError(no_such("view action", name, (key for key, tool in offer.tools.items() if not tool.writes)))
+        hint = no_such("view action", name, (key for key, tool in offer.tools.items() if not tool.writes))
+        if not may_lack:
+            raise LookupError(hint)
+        return self._template.environment.undefined(hint)
+
+
+def _calling(name: str, tool: Blueprint, frame: Frame, offer: Offer, gate: InnerGate) -> Callable[..., Any]:
+    from jinja2 import Undefined
+
     if tool.writes:
         raise TypeError(_not_a_view(tool))
 

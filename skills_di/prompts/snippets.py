@@ -13,7 +13,7 @@ from skills_di.injection.markers import IgnoreDepends
 from skills_di.json_values import spelling
 from skills_di.prompts.nearest import no_such
 from skills_di.tools.kinds.function import function_blueprint
-from skills_di.tools.options import Access, Options, legal_name
+from skills_di.tools.options import Access, Options, When, legal_name
 from skills_di.tools.tool import Tool
 
 _Loader = Callable[..., Any]
@@ -30,11 +30,14 @@ class Snippets(Tool):
         name: What templates and models call it.
         texts: Text by key. A nested mapping's keys are joined with dots.
         description: For a model that is offered it.
+        when: As for `tool_method`.
     """
 
     __slots__ = ("_keys", "_loader")
 
-    def __init__(self, name: str, texts: Mapping[str, Any], *, description: str = _DESCRIPTION) -> None:
+    def __init__(
+        self, name: str, texts: Mapping[str, Any], *, description: str = _DESCRIPTION, when: When = True
+    ) -> None:
         own = _flattened(texts, f"the snippets `{legal_name(name)}`")
         self._keys = sorted(own)
         if not own:
@@ -52,17 +55,21 @@ class Snippets(Tool):
 
         load.__qualname__ = look_up.__qualname__ = name  # For errors and logs.
         self._loader = load
-        blueprint = function_blueprint(look_up, Options(access=Access.VIEW, name=name, description=description))
+        blueprint = function_blueprint(
+            look_up, Options(access=Access.VIEW, name=name, description=description, when=when)
+        )
         super().__init__(replace(blueprint, source=spelling(own)))
 
     @classmethod
-    def from_file(cls, path: FilePath, *, name: str | None = None, description: str = _DESCRIPTION) -> "Snippets":
+    def from_file(
+        cls, path: FilePath, *, name: str | None = None, description: str = _DESCRIPTION, when: When = True
+    ) -> "Snippets":
         """From a `.toml` or `.json` file, whose stem is the default name."""
         path = Path(path)
         if (read := {".toml": read_toml, ".json": read_json}.get(path.suffix.lower())) is None:
             raise DeclarationError(f"{path} cannot hold snippets: its name must end in .toml or .json.")
         texts = _flattened(read(path), f"the snippets in {path}")
-        return cls(name or path.stem.replace("-", "_"), texts, description=description)
+        return cls(name or path.stem.replace("-", "_"), texts, description=description, when=when)
 
     def bind(self, texts: Mapping[str, Any] | _Loader) -> dict[_Loader, _Loader]:
         """An item for `scopes=` that replaces some of the texts. The others come from the scopes beneath it.

@@ -2,7 +2,7 @@
 
 import copy
 import inspect
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -14,6 +14,7 @@ from skills_di.injection.plans.uses import Use
 from skills_di.injection.state import Variable, remember
 from skills_di.messages import ToolDefinition
 from skills_di.records import ToolVersion
+from skills_di.tools.conditions import Condition
 from skills_di.tools.options import Access, Options, wire_name
 from skills_di.tools.schemas.arguments import Parameters
 from skills_di.tools.schemas.canonical import digest
@@ -83,7 +84,7 @@ class Blueprint:
 
     def bound_to(self, *instance: Any) -> "Blueprint":
         """For a method of one instance. A plain copy, unlike `replace`, keeps what is cached for all instances."""
-        _ = self.version_record, self._renamed
+        _ = self.version_record, self._renamed, self.conditions
         bound = copy.copy(self)
         vars(bound)["bound"] = instance
         return bound
@@ -123,16 +124,41 @@ class Blueprint:
         if any(parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD) for parameter in declared):
             raise DeclarationError(f"{predicate.subject} gets only the arguments that it names. Remove * and **.")
 
-    def uses(self) -> Iterator[Use]:
-        """Its body, then its approval predicate, then those of the tools that it calls."""
+    @cached_property
+    def own_uses(self) -> tuple[Use, ...]:
+        """Its body, then its approval predicate."""
+        uses = []
         if self.injector is not None:
             keywords = tuple(self.call_form(dict.fromkeys(self.keywords))[1])
-            yield Use(self.injector, Purpose.TOOL, self.positional, keywords)
+            uses.append(Use(self.injector, Purpose.TOOL, self.positional, keywords))
         if self.options.predicate is not None:
             names = self.predicate_arguments(dict.fromkeys((*self.keywords, *self.fillable)))
-            yield Use(self.options.predicate, Purpose.HOOK, 0, tuple(names))
+            uses.append(Use(self.options.predicate, Purpose.HOOK, 0, tuple(names)))
+        return tuple(uses)
+
+    def uses(self) -> Iterator[Use]:
+        """Its own, then its `when`, then those of the tools that it calls."""
+        yield from self.own_uses
+        if self.options.condition is not None:
+            yield self.options.condition.setting.use
         for blueprint in self.calls:
             yield from blueprint.uses()
+
+    @cached_property
+    def conditions(self) -> tuple[Condition, ...]:
+        """Its `when`, and those of the tools that it calls."""
+        own = () if self.options.condition is None else (self.options.condition,)
+        return (*own, *(condition for blueprint in self.calls for condition in blueprint.conditions))
+
+    def is_offered(self, met: Container[Condition]) -> bool:
+        return self.options.condition is None or self.options.condition in met
+
+    def reachable(self, met: Container[Condition]) -> Iterator["Blueprint"]:
+        """Itself and the tools that it calls, as far as they are offered where these conditions hold."""
+        if self.is_offered(met):
+            yield self
+            for blueprint in self.calls:
+                yield from blueprint.reachable(met)
 
     def call_form(self, values: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
         """The `args` and `kwargs` for its plan."""

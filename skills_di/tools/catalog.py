@@ -1,76 +1,79 @@
 """`Catalog`: the skills and tools that a toolbox was given, from which it makes its offers."""
 
 from collections.abc import AsyncIterator, Callable, Collection
+from functools import lru_cache
 from typing import Any
+
+from fast_depends.dependencies import Dependant
 
 from skills_di.errors import DeclarationError
 from skills_di.injection.lifetimes import lifetime
 from skills_di.injection.plans.graph import Kept
 from skills_di.injection.running.run import Run
+from skills_di.tools.audit.logs import logger
+from skills_di.tools.blueprint import Blueprint
+from skills_di.tools.bundles import Addable, Bundle, bundle_of
 from skills_di.tools.calling.frame import Frame
 from skills_di.tools.calling.runtime import Runtime
-from skills_di.tools.offer import Offer
-from skills_di.tools.skillset import Prefixed, Skill, SkillSet, instructions_of, tools_of
-from skills_di.tools.tool import Tool, as_tool, blueprint_of
-
-Addable = Skill | Tool | Callable[..., Any]
+from skills_di.tools.offer import Guidance, Offer
+from skills_di.tools.scoped import ScopedTools
+from skills_di.tools.setups import Setups
+from skills_di.tools.skillset import SkillSet
+from skills_di.tools.tool import Tool, blueprint_of
 
 
 class Catalog:
+    """It knows its tools in three degrees: `declared`, then a frame's `candidates`, then its `offer`."""
+
     def __init__(self, runtime: Runtime) -> None:
         self.runtime = runtime
         self.tools: dict[str, Tool] = {}
+        self.loaders: list[ScopedTools] = []
         self.setups: list[Kept] = []
-        """Each skill's `setup` is a value that the agent keeps: made once, and undone when the agent closes."""
-        self._instructions: list[str] = []
+        """A declared skill's `setup` is a value that the agent keeps: made once, and undone when the agent closes."""
+        self._scoped_setups = Setups()
+        self._guidance: list[Guidance] = []
         self._sources: dict[str, str] = {}
         """Where each tool came from, for errors."""
         self._offers: dict[bool, Offer] = {}
 
     def add(self, item: Addable) -> None:
-        """Add all of a skill's tools, or one tool. On an error nothing is added."""
-        skill, prefix = (item.skill, f"{item.prefix}_") if isinstance(item, Prefixed) else (item, "")
-        if isinstance(skill, type):
-            skill = _instantiate(skill)
-        if not isinstance(skill, SkillSet):
-            tool = as_tool(skill)
-            self._register([tool], f"`{blueprint_of(tool).declared_in or tool.name}`")
+        """Add all of a skill's tools, or one tool, or a loader of them. On an error nothing is added."""
+        if isinstance(item, Dependant):
+            loader = ScopedTools(item, self._scoped_setups)
+            self.runtime.declare(loader.setting.use.implicits())
+            self.loaders, self._offers = [*self.loaders, loader], {}
             return
-        names = self._add_tools(skill, prefix, ())
-        if (text := instructions_of(skill)) and text not in self._instructions:
-            self._instructions.append(text)
-            self._offers = {}
-        if type(skill).setup is not SkillSet.setup or type(skill).teardown is not SkillSet.teardown:
-            self.setups.append(Kept("agent", self._lifecycle(skill, prefix, names)))
+        bundle = bundle_of(item)
+        self._register(bundle)
+        self._guidance.append(_guidance_of(bundle))
+        if bundle.skill is not None and bundle.needs_setup:
+            self._scoped_setups.declared[id(bundle.skill)] = bundle.skill
+            self.setups.append(Kept("agent", self._lifecycle(bundle.skill, bundle, len(self._guidance) - 1)))
 
-    def _add_tools(self, skill: SkillSet, prefix: str, replacing: Collection[str]) -> list[str]:
-        tools = [Tool(blueprint_of(tool).renamed(prefix + tool.name)) if prefix else tool for tool in tools_of(skill)]
-        self._register(tools, f"skill `{type(skill).__name__}`", replacing)
-        return [tool.name for tool in tools]
-
-    def _register(self, added: list[Tool], source: str, replacing: Collection[str] = ()) -> None:
+    def _register(self, bundle: Bundle, replacing: Collection[str] = ()) -> None:
         tools = {name: tool for name, tool in self.tools.items() if name not in replacing}
-        for tool in added:
+        for tool in bundle.tools:
             if tool.name in tools:
                 raise DeclarationError(
-                    f"two tools are named `{tool.name}`: one from {self._sources.get(tool.name, source)} and one from "
-                    f'{source}. Rename one with name=, or a skill\'s with skill.prefixed("x").'
+                    f"two tools are named `{tool.name}`: one from {self._sources.get(tool.name, bundle.source)} and "
+                    f'one from {bundle.source}. Rename one with name=, or a skill\'s with skill.prefixed("x").'
                 )
             tools[tool.name] = tool
-        self.runtime.declare(implicit for tool in added for implicit in blueprint_of(tool).implicits)
-        for blueprint in map(blueprint_of, added):
-            self._sources[blueprint.name] = source
+        self.runtime.declare(implicit for tool in bundle.tools for implicit in blueprint_of(tool).implicits)
+        for blueprint in map(blueprint_of, bundle.tools):
+            self._sources[blueprint.name] = bundle.source
             provider = blueprint.injector and blueprint.injector.provider
             if provider and provider not in self.runtime.providers:
                 self.runtime.providers.append(provider)
         self.tools, self._offers = tools, {}
 
-    def _lifecycle(self, skill: SkillSet, prefix: str, names: list[str]) -> Callable[..., Any]:
+    def _lifecycle(self, skill: SkillSet, bundle: Bundle, position: int) -> Callable[..., Any]:
         async def set_up() -> None:
-            nonlocal names
             await skill.setup()
             try:
-                names = self._add_tools(skill, prefix, names)
+                self._register(whole := bundle.read_again(), replacing=self._guidance[position].tools)
+                self._guidance[position] = _guidance_of(whole)
             except BaseException:
                 await skill.teardown()
                 raise
@@ -92,28 +95,65 @@ class Catalog:
             raise
 
     def declared(self, *, read_only: bool = False) -> Offer:
-        """The tools that are known now, with no skill set up for the purpose."""
+        """The tools that are known now, with no skill set up and no loader run for the purpose."""
         read_only = read_only or self.runtime.read_only
         if (offer := self._offers.get(read_only)) is None:
-            tools = {name: blueprint_of(tool) for name, tool in self.tools.items()}
-            hooks = (self.runtime.policy,) if self.runtime.policy else ()
-            offer = Offer(tools, "\n\n".join(self._instructions), read_only=read_only, hooks=hooks)
-            self._offers[read_only] = offer
+            policy = (self.runtime.policy,) if self.runtime.policy else ()
+            offer = self._offers[read_only] = Offer(
+                {name: blueprint_of(tool) for name, tool in self.tools.items()},
+                [part for part in self._guidance if part.text],
+                read_only=read_only,
+                hooks=(*policy, *(loader.setting.use for loader in self.loaders)),
+                varies=bool(self.loaders),
+            )
+        return offer
+
+    async def candidates(self, frame: Frame, wanted: str | None = None) -> Offer:
+        """The declared tools and those that loaders give this frame, whatever their `when`. The door asks that.
+
+        Args:
+            wanted: The one tool that will be called. If that is a declared one with no `when`, no loader runs.
+        """
+        if self.setups:
+            await self.set_up()
+        declared = self.declared(read_only=frame.read_only)
+        if not self.loaders or (wanted and (tool := declared.get(wanted)) and tool.options.condition is None):
+            return declared
+        if frame.candidates is None or frame.candidates[0] is not declared:
+            frame.candidates = declared, await self._with_scoped_tools(declared, frame)
+        return self.known(frame)
+
+    def known(self, frame: Frame) -> Offer:
+        """`candidates`, as far as they are known with no skill set up and no loader run."""
+        offer: Offer = frame.candidates[1] if frame.candidates else self.declared(read_only=frame.read_only)
         return offer
 
     async def offer(self, frame: Frame) -> Offer:
-        """What this frame is offered, once the skills are set up."""
-        if self.setups:
-            await self.set_up()
-        return self.declared(read_only=frame.read_only)
+        """What this frame is offered now."""
+        return await (await self.candidates(frame)).narrowed(frame.holds)
+
+    async def _with_scoped_tools(self, declared: Offer, frame: Frame) -> Offer:
+        added: dict[str, Blueprint] = {}
+        guidance = []
+        for loader in self.loaders:
+            for bundle in await loader.load(frame):
+                names = []
+                for tool in map(blueprint_of, bundle.tools):
+                    if tool.name in self.tools or tool.name in added:
+                        _warn_of_clash(loader.name, tool.name)
+                    else:
+                        added[tool.name] = tool
+                        names.append(tool.name)
+                if bundle.instructions and (names or not bundle.tools):
+                    guidance.append(Guidance(bundle.instructions, tuple(names)))
+        self.runtime.check_names(implicit for tool in added.values() for implicit in tool.implicits)
+        return declared.with_tools(added, guidance)
 
 
-def _instantiate(skill: type) -> SkillSet:
-    if not issubclass(skill, SkillSet):
-        raise DeclarationError(f"`{skill.__name__}` is not a SkillSet. Make it a subclass of one.")
-    try:
-        return skill()
-    except (TypeError, ValueError) as error:
-        raise DeclarationError(
-            f"`{skill.__name__}()` failed: {error}. If it needs arguments, pass an instance: [{skill.__name__}(...)]."
-        ) from error
+def _guidance_of(bundle: Bundle) -> Guidance:
+    return Guidance(bundle.instructions, tuple(tool.name for tool in bundle.tools))
+
+
+@lru_cache(maxsize=256)
+def _warn_of_clash(loader: str, tool: str) -> None:
+    logger.warning("`%s` gave a tool named `%s`, which is left out: an earlier tool has that name.", loader, tool)

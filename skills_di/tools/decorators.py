@@ -28,6 +28,7 @@ def tool_method(function: Any = None, /, **options: Unpack[OptionKeywords]) -> A
         approval: True, or an injected predicate of the tool's arguments, if a person must approve the call first.
         parallel: Run alongside the other calls of a reply, and not after those before it and before those after it.
         idempotent: Running it twice with one `current_call().idempotency_key` does no harm, so it may be retried.
+        when: A loader. In a scope where it gives False, or raises, the tool does not exist.
     """
     return _decorator(function, Options(access=Access.WRITE, **options))
 

@@ -18,7 +18,7 @@ from skills_di.tools.calling.runtime import Runtime
 from skills_di.tools.calling.screening import Attempt
 from skills_di.tools.kinds.function import declared_options
 from skills_di.tools.kinds.schema import Keywords
-from skills_di.tools.offer import Offer
+from skills_di.tools.offer import Offer, unknown_tool
 from skills_di.tools.options import Approval
 from skills_di.tools.results import UNKNOWN, Finished, Paused, ToolResult
 from skills_di.tools.schemas.arguments import read_arguments, unknown_arguments
@@ -65,6 +65,7 @@ __all__ = [
     "report",
     "require_identities",
     "unknown_arguments",
+    "unknown_tool",
     "view_of",
     "with_view",
 ]

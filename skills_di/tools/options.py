@@ -12,9 +12,11 @@ from skills_di.errors import DeclarationError
 from skills_di.injection.callables.signatures import name_of
 from skills_di.injection.plans.injector import Injector
 from skills_di.limits import require_positive
+from skills_di.tools.conditions import Condition
 
 LEGAL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 Approval = bool | Callable[..., Any]
+When = bool | Callable[..., Any]
 
 
 class Access(enum.Enum):
@@ -35,9 +37,10 @@ class OptionKeywords(TypedDict, total=False):
     approval: Approval
     parallel: bool
     idempotent: bool
+    when: When
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Options:
     access: Access = Access.UNDECLARED
     name: str | None = None
@@ -46,12 +49,14 @@ class Options:
     approval: Approval = False
     parallel: bool | None = None
     idempotent: bool = False
+    when: When = True
 
     def __post_init__(self) -> None:
         if self.timeout is not None:
             require_positive("timeout", self.timeout, whole=False)
         if not (isinstance(self.approval, bool) or callable(self.approval)):
             raise DeclarationError("`approval` is True, False or a function of the tool's arguments.")
+        _ = self.condition
 
     @property
     def exclusive(self) -> bool:
@@ -62,6 +67,10 @@ class Options:
     def repeatable(self) -> bool:
         """True if it may run again when the outcome of a run is not known."""
         return self.access is Access.VIEW or self.idempotent
+
+    @cached_property
+    def condition(self) -> Condition | None:
+        return None if self.when is True else Condition(self.when)
 
     @cached_property
     def predicate(self) -> Injector | None:

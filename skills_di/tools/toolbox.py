@@ -6,12 +6,15 @@ from types import MappingProxyType
 from typing import Any, Self
 
 from skills_di.errors import DeclarationError
+from skills_di.injection.implicit import Implicit
 from skills_di.injection.scopes import Scopes, read_scopes
 from skills_di.limits import Limits
 from skills_di.tools.audit.logs import Log, checked_log
+from skills_di.tools.bundles import Addable
 from skills_di.tools.calling.gates import Approver
 from skills_di.tools.calling.runtime import Runtime
-from skills_di.tools.catalog import Addable, Catalog
+from skills_di.tools.catalog import Catalog
+from skills_di.tools.offer import Offer
 from skills_di.tools.results import ToolResult
 from skills_di.tools.skillset import Skill
 from skills_di.tools.tool import Tool
@@ -24,9 +27,11 @@ class Toolbox:
     """Runs tools for any host. Close it, or use `async with`, if a skill or a long-lived loader needs closing.
 
     Args:
-        skills: `SkillSet` classes, each instantiated once, or instances.
-        tools: Functions and `Tool`s.
+        skills: `SkillSet` classes, each instantiated once, or instances. `IgnoreDepends(loader)` stands for the
+            skills and tools that the loader gives each scope.
+        tools: Functions and `Tool`s, and loaders as in `skills`.
         scopes: Overrides and bindings for every call.
+        require: Implicits that must be bound. Without one of them, every call raises `UnboundError`.
         read_only: Offer and run view actions only.
         policy: An injected function that sees each validated `ToolCall` and returns a `Decision`.
         approver: Asked, with the `ToolCall`, about each call that needs approval. With none, such calls are refused.
@@ -41,6 +46,7 @@ class Toolbox:
         skills: Iterable[Skill] = (),
         tools: Iterable[Tool | Callable[..., Any]] = (),
         scopes: Scopes | None = None,
+        require: Iterable[Implicit[Any]] = (),
         read_only: bool = False,
         policy: Callable[..., Any] | None = None,
         approver: Approver | None = None,
@@ -50,7 +56,13 @@ class Toolbox:
     ) -> None:
         log = None if log is None else checked_log(log)
         runtime = Runtime(
-            read_scopes(scopes), read_only=read_only, policy=policy, log=log, tracing=tracing, limits=limits
+            read_scopes(scopes),
+            read_only=read_only,
+            policy=policy,
+            log=log,
+            tracing=tracing,
+            limits=limits,
+            require=require,
         )
         self._view = View(Catalog(runtime), approver)
         for name, items in (("skills", skills), ("tools", tools)):
@@ -60,26 +72,27 @@ class Toolbox:
                 self.add(item)
 
     def add(self, skill_or_tool: Addable) -> None:
-        """Add a skill or a tool, for this toolbox and every view of it."""
+        """Add a skill, a tool or a loader of them, for this toolbox and every view of it."""
         self._view.catalog.add(skill_or_tool)
 
     @property
     def tools(self) -> Mapping[str, Tool]:
-        """The tools on offer, by name."""
+        """The declared tools, by name, whatever their `when`."""
         catalog = self._view.catalog
         return MappingProxyType({name: catalog.tools[name] for name in catalog.declared().tools})
 
     @property
     def instructions(self) -> str:
-        """The skills' docstrings, for a system prompt."""
+        """The declared skills' docstrings, for a system prompt."""
         return self._view.catalog.declared().instructions
 
     def schemas(self) -> list[dict[str, Any]]:
-        """The tools on offer, as Chat Completions definitions."""
-        return [
-            {"type": "function", "function": {"name": name, "description": t.description, "parameters": t.parameters}}
-            for name, t in self.tools.items()
-        ]
+        """The declared tools, as Chat Completions definitions. If tools differ between scopes, use `offered`."""
+        return _schemas(self._view.catalog.declared())
+
+    async def offered(self) -> list[dict[str, Any]]:
+        """`schemas`, for the scope in effect: with the tools that loaders give it, and those whose `when` holds."""
+        return _schemas(await self._view.offer())
 
     async def call(
         self,
@@ -91,8 +104,9 @@ class Toolbox:
     ) -> ToolResult:
         """Run a tool on a model's arguments, given as a dict or as JSON text.
 
-        Whatever goes wrong with the call is in the result. Only a disagreement on identity (`ScopeMismatch`) or a
-        skill's failed `setup` is raised. The caller's context is never written to.
+        Whatever goes wrong with the call is in the result. Only a disagreement on identity (`ScopeMismatch`), a
+        missing `require` (`UnboundError`) or the failure of a skill's `setup` or loader is raised. The
+        caller's context is never written to.
 
         Args:
             approver: For this call, in place of the toolbox's.
@@ -122,6 +136,16 @@ class Toolbox:
 
     async def __aexit__(self, *exception: object) -> None:
         await self.close()
+
+
+def _schemas(offer: Offer) -> list[dict[str, Any]]:
+    return [
+        {
+            "type": "function",
+            "function": {"name": name, "description": tool.definition.description, "parameters": tool.copy_of_schema()},
+        }
+        for name, tool in offer.tools.items()
+    ]
 
 
 def view_of(toolbox: Toolbox) -> View:

@@ -17,6 +17,7 @@ from skills_di.tools.calling.identity import Identity, identities_in_scope, requ
 from skills_di.tools.calling.runtime import Runtime
 from skills_di.tools.calling.screening import Attempt
 from skills_di.tools.catalog import Catalog
+from skills_di.tools.offer import Offer
 from skills_di.tools.results import FAILED, UNKNOWN, Finished, Paused, ToolResult
 
 
@@ -56,31 +57,46 @@ class View:
         assert isinstance(result, ToolResult)
         return result
 
+    async def offer(self) -> Offer:
+        """What a call made here and now could choose from. It is for listing: its tools may have been torn down."""
+        async with await self._frame() as frame:
+            try:
+                return await self.catalog.offer(frame)
+            finally:
+                await self._close(frame)
+
     async def take(self, attempt: Attempt, gate: Gate) -> ToolResult | Paused | None:
         """Take a call to the door, in a frame of its own. If it has no id, it is given one."""
-        identity = await self.identity()
-        conversation = self.conversation or Conversation(self.runtime, party=identity)
-        conversation.claim(identity)
-        with Frame(conversation, identity, self.overrides) as frame:
+        async with await self._frame() as frame:
             attempt = (
                 attempt if attempt.id else attempt._replace(id=new_call_id(frame, attempt.tool, attempt.arguments))
             )
             try:
-                outcome = await take_call(frame, await self.catalog.offer(frame), attempt, gate)
+                candidates = await self.catalog.candidates(frame, attempt.tool)
+                outcome = await take_call(frame, candidates, attempt, gate)
             finally:
-                failure = None if self.conversation else await _close(frame)
+                failure = await self._close(frame)
         if failure is None:
             return outcome.result if isinstance(outcome, Finished) else outcome
-        tool = self.catalog.declared().get(attempt.tool)
+        tool = candidates.get(attempt.tool)
         has_written = isinstance(outcome, Finished) and not outcome.result.is_error and (tool is None or tool.writes)
         return ToolResult(f"{FAILED} {UNKNOWN}" if has_written else FAILED, True, exception=failure)
 
+    async def _frame(self) -> Frame:
+        identity = await self.identity()
+        conversation = self.conversation or Conversation(self.runtime, party=identity)
+        conversation.claim(identity)
+        return Frame(conversation, identity, self.overrides)
 
-async def _close(frame: Frame) -> Exception | None:
-    """Close a conversation of one call. If that fails, so does the call."""
-    try:
-        await frame.conversation.close_soon()
-    except Exception as error:
-        report("a session-lifetime loader failed to close", error, frame.secrets)
-        return error
-    return None
+    async def _close(self, frame: Frame) -> Exception | None:
+        """Close what lasts for one call. If that fails, so does the call."""
+        try:
+            try:
+                await frame.release()
+            finally:
+                if self.conversation is None:
+                    await frame.conversation.close_soon()
+        except Exception as error:
+            report("a session-lifetime loader, or a loader of skills, failed to close", error, frame.secrets)
+            return error
+        return None

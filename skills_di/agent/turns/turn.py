@@ -8,7 +8,9 @@ from typing import Any, Self
 
 import anyio.lowlevel
 
+from skills_di.agent.choice import vendor_of
 from skills_di.agent.loop import OpenCall, Progress, Status, run_turn
+from skills_di.agent.prompts import Prompt, load_prompt
 from skills_di.agent.runtime import AgentRuntime
 from skills_di.agent.state import rows
 from skills_di.agent.state.conversation import AgentConversation
@@ -21,6 +23,7 @@ from skills_di.agent.turns.replies import read_reply
 from skills_di.agent.turns.subscriptions import Subscriptions
 from skills_di.errors import ApprovalRequired, OutputError, SessionConflict, StoreError, ToolError, UsageError
 from skills_di.injection.running.threads import Outcome
+from skills_di.injection.settings import Setting
 from skills_di.injection.state import Override
 from skills_di.messages import Message, ModelRequest
 from skills_di.records import Row
@@ -83,7 +86,7 @@ class Turn:
         try:
             await self.conversation.release()
         finally:
-            self.frame.__exit__(kind, error, traceback)
+            await self.frame.__aexit__(kind, error, traceback)
 
     @property
     def journal(self) -> Journal:
@@ -110,9 +113,10 @@ class Turn:
     def _span(self) -> AbstractContextManager[object]:
         if (tracing := self.frame.tracing) is None:
             return nullcontext()
+        fixed = self.agent.model.fixed
         attributes = {
             "gen_ai.agent.name": self.agent.name,
-            "gen_ai.provider.name": self.agent.vendor,
+            "gen_ai.provider.name": None if fixed is None else vendor_of(fixed),
             "gen_ai.conversation.id": self.frame.session_id,
         }
         return tracing.span("invoke_agent", self.agent.name, self.frame.context, attributes)
@@ -138,20 +142,32 @@ class Turn:
         await self._commit_request(new, None if is_over else effects)
 
     async def _prepare(self) -> tuple[Offer, Effects | None]:
-        """Check that every tool can run, and render the prompts, once. Returns what the templates' calls did."""
-        frame, offer = self.frame, await self._offer()
-        offer.check(frame.scope_now())
+        """Check that everything can run, and make the prompts, once. Returns what the templates' calls did."""
+        agent, frame = self.agent, self.frame
+        if agent.catalog.setups:
+            await agent.catalog.set_up()
+        checked = None
+        if self._prompts is None:
+            agent.check(
+                checked := agent.catalog.declared(read_only=frame.read_only), frame.scope_now(), frame.read_only
+            )
+            # Before any loader or tool runs, since that may leave this identity's values in the session.
+            self.conversation.claim(frame.identity)
+            await frame.load_secrets()
+        if (offer := await agent.catalog.offer(frame)) is not checked:
+            agent.check(offer, frame.scope_now(), frame.read_only)
         if self._prompts is not None:
             return offer, None
-        # Before any loader or tool runs, since that may leave this identity's values in the session.
-        self.conversation.claim(frame.identity)
-        await frame.load_secrets()
-        gate, variables = InnerGate([Effects()]), {**self.agent.variables, **self._variables}
-        self._prompts = [
-            prompt if isinstance(prompt, str) else await prompt.render(variables, frame, offer, gate)
-            for prompt in self.agent.prompts
-        ]
+        gate = InnerGate([Effects()])
+        self._prompts = [await self._text_of(prompt, offer, gate) for prompt in agent.prompts]
         return offer, gate.uncommitted[0]
+
+    async def _text_of(self, prompt: Prompt, offer: Offer, gate: InnerGate) -> str:
+        if isinstance(prompt, str):
+            return prompt
+        if isinstance(prompt, Setting):
+            return await load_prompt(prompt, self.frame)
+        return await prompt.render({**self.agent.variables, **self._variables}, self.frame, offer, gate)
 
     async def _start_writing(self, *, claim: bool = True) -> None:
         await self.conversation.acquire()
@@ -177,7 +193,7 @@ class Turn:
     async def progress(self) -> Progress:
         calls = []
         if open_calls := self.journal.open_calls():
-            offer = await self._offer()
+            offer = await self._candidates()
             for call in open_calls:
                 tool = offer.get(call.tool)
                 calls.append(
@@ -193,13 +209,16 @@ class Turn:
                 await self.agent.record_versions(offer)
             await self.commit([rows.tools(offer.listing)])
         parts = (*(self._prompts or ()), offer.instructions, output.instructions if output else "")
-        request = ModelRequest(
-            messages=window(journal.messages, journal.turn_start, frame.limits),
-            system=frame.secrets.hide("\n\n".join(filter(None, parts))),
-            tools=offer.definitions,
-            config=journal.config,
-            output_schema=output.schema if output else None,
-        )
+
+        def request() -> ModelRequest:
+            return ModelRequest(
+                messages=window(journal.messages, journal.turn_start, frame.limits),
+                system=frame.secrets.hide("\n\n".join(filter(None, parts))),
+                tools=offer.definitions,
+                config=journal.config,
+                output_schema=output.schema if output else None,
+            )
+
         reply = await ask_model(self.agent, frame, request, self._emit)
         if reply.truncated and not reply.calls:
             logger.warning("the token limit cut the model's answer off")
@@ -227,7 +246,7 @@ class Turn:
             return Status.DONE
         if call.status is Status.ASKED or (not run and call.status is not Status.NEW):
             return call.status
-        offer, gate = await self._offer(), self._gate(call, self.commit, not run)
+        offer, gate = await self._candidates(), self._gate(call, self.commit, not run)
         tool = offer.get(call.tool)
         may_repeat = tool is not None and tool.options.repeatable
         if may_repeat or not call.starts:
@@ -314,13 +333,13 @@ class Turn:
 
     async def _settle(self, model_id: str, attempt: Attempt) -> Row:
         """Take a call that will not run through the door. Returns its result, to be committed with other rows."""
-        offer = self.agent.catalog.declared(read_only=self.frame.read_only)
+        offer = self.agent.catalog.known(self.frame)
         finished = await take_call(self.frame, offer, attempt, InnerGate([Effects()]))
         assert isinstance(finished, Finished)
         return rows.result(model_id, finished.result)
 
-    async def _offer(self) -> Offer:
-        return await self.agent.catalog.offer(self.frame)
+    async def _candidates(self) -> Offer:
+        return await self.agent.catalog.candidates(self.frame)
 
     async def _commit_request(self, new: list[Row], effects: Effects | None = None) -> None:
         await self.commit(new if self._request_id is None else [*new, rows.request(self._request_id)], effects)

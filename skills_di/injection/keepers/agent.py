@@ -8,7 +8,7 @@ from skills_di.errors import DeclarationError
 from skills_di.injection.callables.hints import location
 from skills_di.injection.callables.signatures import name_of
 from skills_di.injection.keepers.keeper import Keeper, Loop, Steps, pass_on_reads
-from skills_di.injection.keepers.reads import NOT_LOADED, Input, Reads
+from skills_di.injection.keepers.reads import Input, Reads
 from skills_di.injection.keepers.recipes import Recipe, recipe_for
 from skills_di.injection.plans import chains
 from skills_di.injection.plans.graph import Kept
@@ -60,13 +60,7 @@ class AgentKeeper(Keeper):
             for node in recipe.implicits:
                 if node.variable is not None and not node.origin:
                     reads.note(self.scope, node.variable, default_of(node.variable))
-        changes = reads.first_change(scope)
-        try:
-            next(changes)
-            while True:
-                changes.send(NOT_LOADED)
-        except StopIteration as found:
-            refuse_change(kept, recipe, found.value)
+        refuse_change(kept, recipe, reads.first_evident_change(scope))
         for loader in recipe.originals:
             if loader in scope.entries:
                 _warn_of_override(name_of(kept.loader), name_of(loader))

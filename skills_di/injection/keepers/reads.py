@@ -5,7 +5,7 @@ from collections.abc import Generator, Hashable, Iterable
 from contextvars import Context, ContextVar
 from dataclasses import dataclass
 from types import FunctionType
-from typing import Any
+from typing import Any, cast
 
 from skills_di.injection.callables.signatures import EMPTY
 from skills_di.injection.plans.graph import Slot
@@ -85,6 +85,16 @@ class Reads:
             if (yield from _has_changed(implicit, read, scope)):
                 return implicit
         return None
+
+    def first_evident_change(self, scope: Scope) -> Input | None:
+        """`first_change`, as far as it can be told with no loader run."""
+        changes = self.first_change(scope)
+        try:
+            next(changes)
+            while True:
+                changes.send(NOT_LOADED)
+        except StopIteration as found:
+            return cast(Input | None, found.value)
 
 
 def _has_changed(implicit: Variable, read: _Read, scope: Scope) -> Generator[Variable, Any, bool]:

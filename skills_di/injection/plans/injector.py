@@ -68,6 +68,7 @@ class Injector:
         self.provider = provider or signatures.provider_of(function)
         self.subject = subject or f"`{name_of(function)}`"
         self._plans: dict[Hashable, Plan] = {}
+        self._requirements: dict[Hashable, Any] = {}
 
     @cached_property
     def signature(self) -> Signature:
@@ -116,6 +117,16 @@ class Injector:
 
     def requirements(self, scope: Scope, purpose: Purpose, positional: int, names: Iterable[str]) -> list[Kept]:
         """Raise `UnboundError` if a hidden parameter cannot be supplied; return the kept values that they need."""
+        shape = scope.shape
+        cache, owner = (shape.plans, self) if shape.private else (self._requirements, shape)
+        key = (owner, "requirements", purpose._value_, positional, *names)
+        epoch, needed = cache.get(key, (-1, []))
+        if epoch != Shape.epoch:
+            epoch, needed = Shape.epoch, self._find_requirements(scope, purpose, positional, names)
+            remember(cache, key, (epoch, needed))
+        return cast(list[Kept], needed)
+
+    def _find_requirements(self, scope: Scope, purpose: Purpose, positional: int, names: Iterable[str]) -> list[Kept]:
         roots = self.resolve(scope, purpose, positional, names)
         required = [root for root in roots.values() if not root.inputs[0][0].visible]
         # A visible parameter that a hidden loader takes is the model's to supply.

@@ -1,6 +1,6 @@
 """`Use`: an injected function that the framework will call. `Requirements`: checking several ahead of time."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Sequence
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -31,7 +31,7 @@ class Use(NamedTuple):
 class Requirements:
     """What a fixed set of uses needs of a scope. It is worked out once for each shape of scope."""
 
-    def __init__(self, uses: Callable[[], Iterable[Use]]) -> None:
+    def __init__(self, uses: Sequence[Use]) -> None:
         self._uses = uses
         self._checked: WeakKeyDictionary[Shape, tuple[int, list[Kept]]] = WeakKeyDictionary()
 
@@ -40,9 +40,7 @@ class Requirements:
         epoch, needed = self._checked.get(scope.shape, (-1, []))
         if epoch != Shape.epoch:
             epoch = Shape.epoch
-            needed = list(
-                {(k.level, id(k.loader)): k for use in self._uses() for k in use.requirements(scope)}.values()
-            )
+            needed = list({(k.level, id(k.loader)): k for use in self._uses for k in use.requirements(scope)}.values())
             self._checked[scope.shape] = (epoch, needed)
         for kept in needed:
             getattr(scope, kept.level).check(kept, scope)

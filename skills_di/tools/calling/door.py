@@ -1,6 +1,6 @@
 """The door: every call, on every path, is validated, decided, run and logged here.
 
-find -> read-only? -> parse -> validate -> fill Depends -> policy -> approval
+find -> when? -> read-only? -> parse -> validate -> fill Depends -> policy -> approval
      -> hidden loaders -> body -> clean-up -> hide secrets -> cut -> log -> commit
 """
 

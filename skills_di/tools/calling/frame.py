@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from concurrent.futures import Future
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 from contextvars import Context, ContextVar, copy_context
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -10,12 +10,14 @@ from typing import Any, Self
 from skills_di.errors import LimitExceeded
 from skills_di.injection.implicit import Implicit
 from skills_di.injection.running.supervision import load
+from skills_di.injection.settings import Setting
 from skills_di.injection.state import Override, Scope, current_scope, defaults_of
-from skills_di.tools.audit.logs import Log, active_log
+from skills_di.tools.audit.logs import Log, active_log, report
 from skills_di.tools.audit.tracing import Tracing
 from skills_di.tools.blueprint import Blueprint
 from skills_di.tools.calling.conversation import Conversation
 from skills_di.tools.calling.identity import Identity
+from skills_di.tools.conditions import Condition
 from skills_di.tools.results import Effects
 
 
@@ -56,7 +58,7 @@ SECRET_SECONDS = 5.0
 
 
 class Frame:
-    """It copies the caller's context, and never writes to it. Use it in a `with` block.
+    """It copies the caller's context, and never writes to it. Use it in an `async with` block.
 
     A frame that opens inside a tool inherits that tool's read-only mode, policies, log and tracing.
     """
@@ -79,6 +81,10 @@ class Frame:
         self._has_loaded_secrets = False
         self.logged: set[str] = set()
         """The ids of the calls that have their log entry."""
+        self.candidates: tuple[Any, Any] | None = None
+        """For the catalog: its declared `Offer`, and the same with what its loaders gave this frame."""
+        self._held: dict[Setting, Any] = {}
+        self._holding: AsyncExitStack | None = None
         self.scope = self._layer(current_scope.get(), overrides)
         self.context = copy_context()
         if (outer := active.get()) is not None:
@@ -112,15 +118,22 @@ class Frame:
             self.secrets.update(caller.secrets)
         return scope
 
-    def __enter__(self) -> Self:
+    async def __aenter__(self) -> Self:
         return self
 
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        self.is_open = False
-        if self.callers:  # What this frame returns or raises is about to become part of its caller's result or log.
-            self.callers[-1].secrets.update(self.secrets)
-        if error is not None:
-            self.secrets.keep_out_of(error)
+    async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        try:
+            if self._holding is not None:
+                await self.release()
+        except Exception as failure:
+            error = failure
+            raise
+        finally:
+            self.is_open = False
+            if self.callers:  # What this frame returns or raises is about to become part of its caller's result or log.
+                self.callers[-1].secrets.update(self.secrets)
+            if error is not None:
+                self.secrets.keep_out_of(error)
 
     @property
     def policing(self) -> tuple["Frame", ...]:
@@ -149,6 +162,27 @@ class Frame:
                 variable.set(value)
         active.set(now)
         active_log.set(self.log)
+
+    async def holds(self, condition: Condition, effects: Sequence[Effects] = ()) -> bool:
+        """Ask a tool's `when`. If that fails the answer is False, so that a fault never offers a tool."""
+        try:
+            return await condition.holds(self.new_context(Active(self, effects=effects)))
+        except Exception as error:
+            report(f"the condition `{condition.name}` failed, so its tools are not offered", error, self.secrets)
+            return False
+
+    async def hold(self, setting: Setting) -> Any:
+        """The setting's value, which is loaded once and stays in use until the frame ends."""
+        if setting not in self._held:
+            self._holding = self._holding or AsyncExitStack()
+            self._held[setting] = await self._holding.enter_async_context(setting.held(self.new_context()))
+        return self._held[setting]
+
+    async def release(self) -> None:
+        """Stop using what it holds: now or, if a call that was given up still runs, when that ends."""
+        if (holding := self._holding) is not None:
+            self._holding, self._held, self.candidates = None, {}, None
+            await self.runtime.after_stragglers(self.conversation.party, holding.aclose, self.secrets)
 
     async def load_secrets(self) -> None:
         """Run the loaders of secret implicits, once, before text from outside is kept: a user may paste their key."""

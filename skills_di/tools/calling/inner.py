@@ -3,6 +3,7 @@
 import json
 import keyword
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from skills_di.errors import DeclarationError, ToolError
@@ -32,7 +33,7 @@ async def call_for_value(
     frame: Frame, offer: Offer, gate: InnerGate, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]
 ) -> Any:
     """The whole result as text or JSON values, with secrets hidden. Raises `ToolError` with what a model would read."""
-    arguments = _named(offer.find(name), args, kwargs)
+    arguments = _named(await offer.find(name, partial(frame.holds, effects=gate.uncommitted)), args, kwargs)
     finished = await take_call(frame, offer, Attempt(new_call_id(frame, name, arguments), name, arguments), gate)
     assert isinstance(finished, Finished)
     result = finished.result

@@ -3,12 +3,12 @@
 import asyncio
 import os
 import threading
-from collections.abc import Callable, Coroutine, Iterable
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from concurrent.futures import Future, wait
 from contextlib import suppress
 from typing import Any
 
-from skills_di.errors import DeclarationError
+from skills_di.errors import DeclarationError, UnboundError
 from skills_di.injection.callables.signatures import EMPTY
 from skills_di.injection.implicit import Implicit, all_implicits
 from skills_di.injection.keepers.agent import AgentKeeper
@@ -16,9 +16,9 @@ from skills_di.injection.keepers.keeper import Keeper
 from skills_di.injection.keepers.session import SessionKeeper
 from skills_di.injection.running.threads import finish, wait_for
 from skills_di.injection.secrets import Secrets
-from skills_di.injection.state import Defaults, Override, default_of
+from skills_di.injection.state import Defaults, Override, Scope, current_scope, default_of, defaults_of
 from skills_di.limits import Limits
-from skills_di.tools.audit.logs import Log, logger
+from skills_di.tools.audit.logs import Log, logger, report
 from skills_di.tools.audit.tracing import Tracing
 from skills_di.tools.calling.identity import Identity, agreed_identity, agreed_identity_sync
 from skills_di.tools.calling.policy import read_policy
@@ -34,6 +34,7 @@ class Runtime:
         log: Log | None,
         tracing: object,
         limits: Limits,
+        require: Iterable[Implicit[Any]] = (),
     ) -> None:
         self.keeper = AgentKeeper()
         self.read_only = read_only
@@ -47,8 +48,11 @@ class Runtime:
         """Those that tools are injected with."""
         self.stragglers: dict[object, tuple[Future[Any], object, bool, int]] = {}
         """Calls that were given up but still run: each one's end, its party, whether it writes, and its process."""
+        self.required = read_required(require)
+        self._deferred: set[asyncio.Task[None]] = set()
         self._has_seen_identity = self._has_warned = False
         self.declare(self.policy.implicits() if self.policy else ())
+        self.declare(self.required)
         self.bind(overrides)
 
     def bind(self, overrides: tuple[Override, ...]) -> None:
@@ -82,10 +86,25 @@ class Runtime:
 
     def identity(self, overrides: tuple[Override, ...]) -> Coroutine[Any, Any, Identity]:
         """Whose call it would be, if it were made here and now by a session with these overrides."""
+        self.check_required(current_scope.get(), overrides)
         return agreed_identity(self.keeper, overrides, self.providers)
 
     def identity_sync(self, overrides: tuple[Override, ...]) -> Identity:
+        self.check_required(current_scope.get(), overrides)
         return agreed_identity_sync(self.keeper, overrides, self.providers)
+
+    def check_required(self, caller: Scope, overrides: tuple[Override, ...] = ()) -> None:
+        """Raise `UnboundError` unless someone binds each implicit of `require=`. Its own default does not count."""
+        for implicit in self.required:
+            if not (
+                implicit in caller.entries
+                or any(override.key is implicit for override in (*overrides, *self.keeper.overrides))
+                or any(implicit in defaults_of(provider) for provider in self.providers)
+            ):
+                raise UnboundError(
+                    f"this agent or toolbox requires `{implicit.name}`, which is not bound. "
+                    f"Bind it with scopes=[{implicit.name}.bind(...)] or `with scope(...)`."
+                )
 
     def note_served(self, identity: Identity) -> None:
         """Warn, once, of a call with no identity among calls that have one. It has usually been lost on the way."""
@@ -111,6 +130,23 @@ class Runtime:
             if party in (None, whose) and (writes or not writes_only) and process == os.getpid()
         ]
 
+    async def after_stragglers(self, party: object, close: Callable[[], Awaitable[None]], secrets: Secrets) -> None:
+        """Close something now or, if one of the party's stragglers may still use it, in the background after them."""
+
+        async def later() -> None:
+            try:
+                for ended in self.straggling(party):
+                    await wait_for(ended)
+                await close()
+            except Exception as error:
+                report("a loader of skills failed to close", error, secrets)
+
+        if not self.straggling(party):
+            await close()
+        else:
+            self._deferred.add(task := asyncio.create_task(later()))
+            task.add_done_callback(self._deferred.discard)
+
     async def close(self, keeper: Keeper | None = None, party: object = None) -> None:
         """Close one conversation's long-lived values or, by default, all. A cancellation does not cut this short."""
         keeper = keeper or self.keeper
@@ -135,3 +171,10 @@ class Runtime:
         if keeper.keeps_values:
             with suppress(RuntimeError):  # The interpreter is shutting down.
                 threading.Thread(target=close, daemon=True).start()
+
+
+def read_required(require: Iterable[Implicit[Any]]) -> tuple[Implicit[Any], ...]:
+    required = tuple(require) if isinstance(require, Iterable) else (None,)
+    if not all(isinstance(item, Implicit) for item in required):
+        raise DeclarationError("require= takes a list of implicits, as in require=[org, user].")
+    return required

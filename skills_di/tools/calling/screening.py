@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Mapping, Sequence
 from contextvars import Context
 from functools import partial
 from typing import Any, NamedTuple
@@ -19,6 +19,7 @@ from skills_di.tools.blueprint import Blueprint
 from skills_di.tools.calling.current import running_call
 from skills_di.tools.calling.frame import Active, Frame
 from skills_di.tools.calling.policy import Decision, denial, read_decision
+from skills_di.tools.conditions import Condition
 from skills_di.tools.offer import Offer
 from skills_di.tools.results import (
     Effects,
@@ -66,7 +67,7 @@ class Screening:
     async def check(self, arguments: Any, approved_version: str | None) -> Paused | None:
         """Raises if the call is refused, and returns None if it may run. No hidden loader of the tool runs here."""
         frame, is_approved = self.frame, approved_version is not None
-        self.blueprint = blueprint = self.offer.find(self.attempt.tool)
+        self.blueprint = blueprint = await self.offer.find(self.attempt.tool, self._holds)
         if frame.read_only and not blueprint.runs_read_only:
             raise ToolError(f"`{blueprint.name}` may write, and only reading is allowed here.")
         if is_approved and approved_version != blueprint.version:
@@ -81,6 +82,9 @@ class Screening:
         if frame.policing or blueprint.options.approval or blueprint.injector is None or self.attempt.must_ask:
             return await self._decide(is_approved)
         return None
+
+    def _holds(self, condition: Condition) -> Awaitable[bool]:
+        return self.frame.holds(condition, self._uncommitted)
 
     async def _wait_for_unfinished_writes(self) -> None:
         frame, party = self.frame, self.frame.conversation.party

@@ -1,0 +1,89 @@
+"""`ModelChoice`: an agent's `model=`, as a loader."""
+
+import inspect
+from types import FunctionType
+from typing import Any
+
+from skills_di.errors import DeclarationError
+from skills_di.injection.plans.uses import Requirements
+from skills_di.injection.settings import Setting, is_loader, marker_for
+from skills_di.injection.state import Loader, Scope, Variable
+from skills_di.models import Model, OpenAIChat, OpenAIResponses
+from skills_di.models.default import default_model
+
+_CHOICE = "__skills_di_model__"
+
+
+class ModelChoice:
+    """`loader` is a new function for each agent, so that overriding one agent's model leaves the others alone."""
+
+    def __init__(self, given: Any) -> None:
+        self.fixed: Model | None = None
+        """The model, unless a loader chooses it."""
+        if given is None or isinstance(given, str):
+            given = default_model(given)
+        if _is_model(given):
+            self.fixed, self.loader = given, _giving(given)
+        elif is_loader(given):
+            self.loader = _choosing(given)
+        else:
+            raise DeclarationError(
+                "model= takes a name, a Model such as skills_di.models.OpenAIChat(name), or a loader of either."
+            )
+        setattr(self.loader, _CHOICE, self)
+        self.setting = Setting(self.loader, "model")
+        self._requirements = Requirements([self.setting.use])
+
+    @staticmethod
+    def of(given: Any) -> "ModelChoice":
+        """What `agent.model` gave stands for its own choice, so that a test can put it back."""
+        earlier = vars(given).get(_CHOICE) if isinstance(given, FunctionType) else None
+        return earlier if earlier is not None and earlier.loader is given else ModelChoice(given)
+
+    def implicits(self) -> set[Variable]:
+        return set() if self.fixed is not None else self.setting.use.implicits()
+
+    def check(self, scope: Scope) -> None:
+        """Raise if its loader needs what cannot be supplied."""
+        self._requirements.check(scope)
+
+
+def as_model(chosen: Any) -> Model:
+    if isinstance(chosen, str) and chosen:
+        return default_model(chosen)
+    if not _is_model(chosen):
+        raise DeclarationError(f"the loader of model= gave {_described(chosen)}. It must give a Model or a name.")
+    model: Model = chosen
+    return model
+
+
+def vendor_of(model: Model) -> str:
+    """Whose API the model speaks, for traces."""
+    return "openai" if isinstance(model, OpenAIChat | OpenAIResponses) else type(model).__name__
+
+
+def _is_model(given: Any) -> bool:
+    """A class whose instances are models is a loader."""
+    if isinstance(given, type) and isinstance(inspect.getattr_static(given, "reply", None), FunctionType):
+        return False
+    return callable(getattr(given, "reply", None))
+
+
+def _described(chosen: Any) -> str:
+    return "an empty name" if isinstance(chosen, str) else f"a {type(chosen).__name__}"
+
+
+def _giving(fixed: Model) -> Loader:
+    def model() -> Model:
+        return fixed
+
+    return model
+
+
+def _choosing(given: Any) -> Loader:
+    marker = marker_for(given)
+
+    def model(chosen: Any = marker) -> Model:
+        return as_model(chosen)
+
+    return model
