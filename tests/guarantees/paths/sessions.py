@@ -7,6 +7,7 @@ from uuid import uuid4
 
 from skills_di import ApprovalRequired, SkillsAgent, SkillsError, scope
 from skills_di.events import ToolReturned, TurnEnded
+from skills_di.tools.hosting import view_of
 from tests.guarantees.paths.client import Client, flagged
 from tests.guarantees.probe import OWNER
 from tests.guarantees.scripted import Scripted, question
@@ -131,6 +132,8 @@ class Temporal(Sessions):
         cell, queue = self.cell, uuid4().hex
         client = await cell.servers.temporal(cell.request.getfixturevalue("temporal_address"))
         agent = await self.new_agent(store=await cell.servers.database())
+        # Some kinds use it without declaring it, and other tests in this process have implicits of that name.
+        view_of(agent.toolbox).runtime.declare([patient])
         worker = create_worker(
             client,
             {"agent": agent},
