@@ -27,6 +27,8 @@ class Limits:
     """The same, in characters."""
     held_sessions: int = 10_000
     """How many idle stored sessions keep state that is in memory only. Past it, the least recently used is closed."""
+    held_identities: int = 1000
+    """How many values each `@lifetime("identity")` loader keeps. Past it, the least recently used closes when idle."""
     lease_seconds: float = 30.0
     """How long after a crash a stored session stays closed to other writers."""
 

@@ -59,6 +59,8 @@ class _Reader:
         """Each one's state and value."""
         self._secret: set[Implicit[Any]] = set()
         """Secrets, and the implicits that they are made from."""
+        self._declared: dict[Node, tuple[Node, Scope]] = {}
+        """For each implicit that an identity's value declares: the caller's node for it, and the caller's scope."""
         self._building: list[Hashable] = []
 
     def tool(self, blueprint: Blueprint) -> Json:
@@ -119,6 +121,8 @@ class _Reader:
         return described
 
     def _loader(self, node: Node, scope: Scope, *, secret: bool) -> Json:
+        if node in self._declared:
+            return self._loader(*self._declared[node], secret=secret)
         if node.source is Source.KEPT:
             return self._kept(node, scope, secret=secret)
         if node.source in (Source.ARGUMENT, Source.PARAMETER):
@@ -152,7 +156,10 @@ class _Reader:
             recipe_for(kept, scope)  # Raises, with the cycle drawn.
         own = building_scope(kept, scope)
         self._building.append(key)
-        found = self._loader(Resolver(kept.loader, Signature(Kind.FUNCTION), own).kept(kept), own, secret=secret)
+        root = Resolver(kept.loader, Signature(Kind.FUNCTION), own).kept(kept)
+        given = {below.variable: (below, scope) for _, below in node.inputs}
+        self._declared |= {below: given[below.variable] for below in root.walk() if below.variable in given}
+        found = self._loader(root, own, secret=secret)
         self._building.pop()
         return found | {"lifetime": kept.level}
 

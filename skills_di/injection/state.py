@@ -124,6 +124,11 @@ class Scope:
     """Where each secret that comes into view is recorded, so that it can be hidden on the way out."""
     in_tool: bool = False
 
+    @property
+    def identity(self) -> Any:
+        """The third `Keeper`, which the agent's owns. Each is named for its lifetime."""
+        return None if self.agent is None else self.agent.identities
+
     def under(self, overrides: Iterable[Override], origin: str, keeper: object = None) -> "Scope":
         """This scope with more overrides on top."""
         entries, shape = self.entries.copy(), self.shape

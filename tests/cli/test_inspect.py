@@ -155,3 +155,23 @@ closed = Toolbox(tools=[total], read_only=True)
     for command in ("inspect", "call"):
         ran = cli(command, "sums.py:closed", "math.sum")
         assert (ran.code, "sums.py:closed is read-only" in ran.err) == (2, True)
+
+
+def test_it_shows_what_an_identitys_value_declares_as_the_caller_binds_it(cli, folder):
+    (folder / "tenants.py").write_text("""
+from skills_di import IgnoreDepends, Implicit, Toolbox, lifetime, view_action
+
+org = Implicit[str]("org", identity=True)
+
+@lifetime("identity")
+def pool(at=IgnoreDepends(org)): ...
+
+@view_action
+def query(db=IgnoreDepends(pool)): ...
+
+box = Toolbox(tools=[query])
+""")
+    out = cli("inspect", "tenants.py:box").out
+    assert "pool()  [one per identity]" in out
+    assert "at <- org  [identity, unbound]" in out
+    assert '"acme"  (bound by --set)' in cli("inspect", "tenants.py:box", "--set", "org=acme").out

@@ -1,31 +1,29 @@
 """`AgentKeeper`: an agent's own bindings, and the values that all its tenants share."""
 
-import logging
 from contextvars import Context
-from functools import lru_cache
 
-from skills_di.errors import DeclarationError
-from skills_di.injection.callables.hints import location
-from skills_di.injection.callables.signatures import name_of
+from skills_di.injection.keepers.identity import IdentityKeeper
 from skills_di.injection.keepers.keeper import Keeper, Loop, Steps, pass_on_reads
-from skills_di.injection.keepers.reads import Input, Reads
+from skills_di.injection.keepers.reads import Reads
 from skills_di.injection.keepers.recipes import Recipe, recipe_for
-from skills_di.injection.plans import chains
+from skills_di.injection.keepers.sharing import refuse_change, shared_context, warn_of_overrides
 from skills_di.injection.plans.graph import Kept
 from skills_di.injection.running.run import Run
 from skills_di.injection.secrets import Secrets
 from skills_di.injection.state import NO_SCOPE, Override, Scope, default_of
+from skills_di.limits import Limits
 
-logger = logging.getLogger("skills_di")
+_DEFAULTS = Limits()
 
 
 class AgentKeeper(Keeper):
     """Its values are built from the agent's bindings alone. A call that binds what one of them read is refused it."""
 
-    __slots__ = ("overrides", "scope", "sessions")
+    __slots__ = ("identities", "overrides", "scope", "sessions")
 
-    def __init__(self) -> None:
+    def __init__(self, held_identities: int = _DEFAULTS.held_identities) -> None:
         super().__init__(Secrets())
+        self.identities = IdentityKeeper(self.secrets, held_identities)
         self.overrides: tuple[Override, ...] = ()
         self.scope = NO_SCOPE
         """The agent's own bindings, with nothing beneath them."""
@@ -34,10 +32,10 @@ class AgentKeeper(Keeper):
 
     @property
     def keeps_values(self) -> bool:
-        return bool(self._cells or self.sessions)
+        return bool(self._cells or self.sessions or self.identities.keeps_values)
 
     def keepers(self) -> list[Keeper]:
-        return [*self.sessions, self]
+        return [*self.sessions, self.identities, self]
 
     def bind(self, overrides: tuple[Override, ...]) -> None:
         """Give the agent its overrides, weakest first."""
@@ -61,9 +59,7 @@ class AgentKeeper(Keeper):
                 if node.variable is not None and not node.origin:
                     reads.note(self.scope, node.variable, default_of(node.variable))
         refuse_change(kept, recipe, reads.first_evident_change(scope))
-        for loader in recipe.originals:
-            if loader in scope.entries:
-                _warn_of_override(name_of(kept.loader), name_of(loader))
+        warn_of_overrides(kept, recipe, scope)
         return recipe
 
     def _find(self, kept: Kept, run: Run, scope: Scope, loop: Loop) -> Steps:
@@ -76,31 +72,4 @@ class AgentKeeper(Keeper):
         return value
 
     def _context(self, recipe: Recipe, scope: Scope) -> tuple[Context, Reads]:
-        context = Context()
-        context.run(self.install, scope)
-        return context, Reads(
-            context, (), (variable for variable in recipe.variables if variable not in self.variables)
-        )
-
-
-def refuse_change(kept: Kept, recipe: Recipe, changed: Input | None) -> None:
-    if changed is None:
-        return
-    loader, name = name_of(kept.loader), getattr(changed, "name", "")
-    undeclared = (*kept.chain, (loader, location(kept.loader)), (f"{name}.get()", ""))
-    chain = next((node.chain for node in recipe.implicits if node.variable is changed), undeclared)
-    raise DeclarationError(
-        f"`{loader}` has the agent lifetime, so every tenant shares its value. But it reads `{name}`, which has "
-        f"another value for this call.\n\n{chains.draw(chain)}\n\n"
-        f"Shorten its lifetime, or give `{name}` one value in the agent's own scopes."
-    )
-
-
-@lru_cache(maxsize=256)
-def _warn_of_override(loader: str, dependency: str) -> None:
-    logger.warning(
-        "a session or a caller overrides `%s`, but `%s` is shared and still uses the original. If it should differ "
-        "between tenants, shorten its lifetime.",
-        dependency,
-        loader,
-    )
+        return shared_context(recipe, scope)

@@ -7,12 +7,13 @@ from collections.abc import Callable
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from contextvars import Context
-from typing import Any
+from typing import Any, cast
 from weakref import WeakSet
 
 from skills_di.injection.keepers.reads import Reads
 from skills_di.injection.running.run import Run
 from skills_di.injection.running.threads import Outcome, after_fork, capture, keep_for_ever, lock, pool, wait_for
+from skills_di.injection.secrets import Secrets
 from skills_di.injection.state import being_built, current_scope
 
 logger = logging.getLogger("skills_di")
@@ -27,6 +28,8 @@ class Cell:
     def __init__(self, build: Build, context: Context, loop: asyncio.AbstractEventLoop | None, reads: Reads) -> None:
         self.loop = loop
         self.reads = reads
+        self.secrets = cast(Secrets, context[current_scope].secrets)
+        """Where its loaders note the secrets that they read."""
         self.built: Future[Outcome[Any]] = Future()
         self.closed: Future[Outcome[None]] = Future()
         self._process = os.getpid()
@@ -74,11 +77,15 @@ class Cell:
 
     def _build_sync(self) -> None:
         outcome = self._context.run(capture, self._build, self._run, self._context[current_scope], (), {})
-        self._context.run(self.reads.finish)
+        self._context.run(self._forget_first_caller)
         if outcome.error is not None:
             self._context.run(capture, self._run.close, outcome.error)
             self._end(None)
         self.built.set_result(outcome)
+
+    def _forget_first_caller(self) -> None:
+        self.reads.finish()
+        being_built.set((self,))  # The values that waited for this one may close long before it does.
 
     def _start_task(self) -> None:
         # The value gets a task of its own for two reasons. If the first caller is cancelled, the others must not fail.
@@ -91,7 +98,7 @@ class Cell:
         failure = None
         try:
             value = await self._build(self._run, current_scope.get(), (), {})
-            self.reads.finish()
+            self._forget_first_caller()
             self.built.set_result(Outcome(value))
         except BaseException as error:
             failure = error
@@ -169,7 +176,7 @@ class Cell:
 def _report_failure(closed: Future[Outcome[None]]) -> None:
     if (error := closed.result().error) is not None:
         # Only its type: its text may hold a secret.
-        logger.error("a long-lived value that was replaced failed to close, with %s", type(error).__name__)
+        logger.error("a long-lived value that was replaced or evicted failed to close, with %s", type(error).__name__)
 
 
 @after_fork

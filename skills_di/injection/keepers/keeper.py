@@ -139,7 +139,7 @@ class Keeper(ABC):
         for keeper in self.keepers():
             for cell in keeper.take_cells():
                 if (error := (await wait_for(cell.close())).error) is not None:
-                    failures.append((error, keeper.secrets))
+                    failures.append((error, cell.secrets))
         if failures:
             error, secrets = failures[0]
             secrets.keep_out_of(error)

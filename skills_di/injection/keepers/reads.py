@@ -51,9 +51,11 @@ class Reads:
             return  # The loader bound this one for itself, in a `with scope(...)`.
         if self.is_shared and entry is not None and not implicit.identity:
             return  # The agent bound this one for its own values, which ignore what a session binds over it.
+        if entry is not None and entry.keeper is self._scope.identity:
+            return  # The loader declares this one, so only calls with the same value are given its value.
         source = entry.override if entry else None
         source_state = _loader_state(source.target) if source and source.signature else None
-        self._implicits[implicit] = _Read(value, _implicit_state(implicit, value), source, source_state)
+        self._implicits[implicit] = _Read(value, implicit_state(implicit, value), source, source_state)
 
     def note_all(self, scope: Scope, other: "Reads") -> None:
         """This value is built from another, and so from whatever that one read."""
@@ -102,13 +104,13 @@ def _has_changed(implicit: Variable, read: _Read, scope: Scope) -> Generator[Var
         return read.source is not None
     now = entry.override
     if now.signature is None:
-        return now is not read.source and _implicit_state(implicit, now.target) != read.state
+        return now is not read.source and implicit_state(implicit, now.target) != read.state
     if not read.is_new_each_time:
         loaded = yield implicit
         if loaded is NOT_LOADED or _is_alike(implicit, loaded, read.value, read.state):
             return False
         again = yield implicit
-        if implicit.identity or _is_alike(implicit, again, loaded, _implicit_state(implicit, loaded)):
+        if implicit.identity or _is_alike(implicit, again, loaded, implicit_state(implicit, loaded)):
             return True
         read.is_new_each_time = True
     # Any of its values is as good as another, for as long as the loader is the same.
@@ -117,12 +119,13 @@ def _has_changed(implicit: Variable, read: _Read, scope: Scope) -> Generator[Var
 
 def _is_alike(implicit: Variable, loaded: Any, earlier: Any, state: Hashable) -> bool:
     """A loader makes a new object each time, so two of a class with no `__eq__` are compared by what they hold."""
-    if _implicit_state(implicit, loaded) == state:
+    if implicit_state(implicit, loaded) == state:
         return True
     return not (implicit.identity or has_equality(loaded)) and contents_of(loaded) == contents_of(earlier)
 
 
-def _implicit_state(implicit: Variable, value: Any) -> Any:
+def implicit_state(implicit: Variable, value: Any) -> Any:
+    """Hashable, and equal for two values of the implicit if a long-lived value may serve both."""
     return snapshot(caster_of(implicit).check(value)) if implicit.identity and value is not EMPTY else _state(value)
 
 

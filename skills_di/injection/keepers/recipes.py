@@ -28,7 +28,7 @@ class Recipe(NamedTuple):
     originals: tuple[Hashable, ...]
     """The loaders that are not replaced."""
     shared: tuple[Kept, ...]
-    """For a session's value: the agent's values that it needs."""
+    """The values with a longer lifetime that it needs."""
 
 
 def recipe_for(kept: Kept, scope: Scope, inside: tuple[Hashable, ...] = ()) -> Recipe:
@@ -44,8 +44,11 @@ def recipe_for(kept: Kept, scope: Scope, inside: tuple[Hashable, ...] = ()) -> R
 
 
 def building_scope(kept: Kept, scope: Scope) -> Scope:
-    """Every tenant shares an agent's value, so it sees the agent's bindings alone. A session's sees the call's."""
-    return scope.agent.scope if kept.level == "agent" else scope
+    """A session's value sees the call's bindings. One that sessions share sees the agent's, and what it declares."""
+    if kept.level == "session":
+        return scope
+    own: Scope = scope.agent.scope
+    return own.under(kept.bindings, "identity", scope.identity) if kept.bindings else own
 
 
 def _compile(kept: Kept, scope: Scope, inside: tuple[Hashable, ...]) -> Recipe:
@@ -73,6 +76,8 @@ def _compile(kept: Kept, scope: Scope, inside: tuple[Hashable, ...]) -> Recipe:
             shared += below.shared
         else:
             shared.append(needed)
+            if needed.level == "identity":  # Its keeper compares them in the context that this value is built in.
+                variables += below.variables
     mode = Mode.ASYNC if awaits else Mode.SYNC
     writer = Writer(root.name, mode, for_model=False)
     plan = make_plan(writer, writer.value(root), mode, {}, epoch)

@@ -33,7 +33,7 @@ class SessionKeeper(Keeper):
     def check(self, kept: Kept, scope: Scope) -> Recipe:
         recipe = recipe_for(kept, scope)
         for needed in recipe.shared:
-            self.agent.check(needed, scope)
+            getattr(scope, needed.level).check(needed, scope)
         return recipe
 
     def _find(self, kept: Kept, run: Run, scope: Scope, loop: Loop) -> Steps:

@@ -16,6 +16,14 @@ def cycle(chain: Chain) -> DeclarationError:
     return DeclarationError(f"these loaders depend on each other in a cycle.\n\n{draw(chain)}")
 
 
+def no_identity(loader: str, chain: Chain) -> DeclarationError:
+    return DeclarationError(
+        f"`{loader}` has the identity lifetime, but declares no identity to keep its values apart by.\n\n{draw(chain)}"
+        "\n\nGive it a parameter such as `IgnoreDepends(org)`, where `org` is an Implicit with identity=True. "
+        'Calling `org.get()` does not declare it. If all tenants may share one value, use @lifetime("agent").'
+    )
+
+
 def unbound(subject: str, name: str, chain: Chain, *, shared: bool = False) -> UnboundError:
     """The error for an implicit with no value. It is `shared` if a loader with the agent lifetime needs it."""
     bind = f"scopes=[{name}.bind(...)]"

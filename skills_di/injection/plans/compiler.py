@@ -101,11 +101,8 @@ class Writer:
                 return self._parameter(*node.inputs[0])
             case Source.VALUE:
                 return self._target(node.target)
-            case Source.KEPT if self._mode is Mode.SYNC:
-                return f"scope.{node.target.level}.get({self.constant(node.target)}, run, scope)"
             case Source.KEPT:
-                kept = self.constant(node.target)
-                return f"await scope.{node.target.level}.get_async({kept}, run, scope, {self._threaded(node.blocking)})"
+                return self._kept(node)
             case Source.UNBOUND:
                 raise AssertionError("a plan with an unbound implicit is never compiled")
         arguments = [self._input(node, parameter, below) for parameter, below in node.inputs]
@@ -115,6 +112,14 @@ class Writer:
         if node.kind is Kind.GENERATOR and self._threaded(node.blocking):
             return f"await run.block(lambda: run.enter({text}, 'thread'))"
         return f"run.enter({text})" if node.kind is Kind.GENERATOR else text
+
+    def _kept(self, node: Node) -> str:
+        keeper, kept = f"scope.{node.target.level}", self.constant(node.target)
+        if node.inputs:
+            kept += f".given({', '.join(self.value(below) for _, below in node.inputs)})"
+        if self._mode is Mode.SYNC:
+            return f"{keeper}.get({kept}, run, scope)"
+        return f"await {keeper}.get_async({kept}, run, scope, {self._threaded(node.blocking)})"
 
     def _target(self, target: Any) -> str:
         if not isinstance(target, Slot):

@@ -10,11 +10,21 @@ from typing import Any, NamedTuple, cast
 from skills_di.errors import DeclarationError
 from skills_di.injection.callables import signatures
 from skills_di.injection.callables.hints import location
-from skills_di.injection.callables.signatures import EMPTY, Kind, Parameter, Signature, lifetime_of, name_of
-from skills_di.injection.plans.chains import Chain, cycle, draw
-from skills_di.injection.state import Defaults, Entry, Loader, Override, Scope, Variable, default_of, defaults_of
+from skills_di.injection.callables.signatures import BARE, EMPTY, Kind, Parameter, Signature, lifetime_of, name_of
+from skills_di.injection.plans.chains import Chain, cycle, draw, no_identity
+from skills_di.injection.state import (
+    NO_SCOPE,
+    Defaults,
+    Entry,
+    Loader,
+    Override,
+    Scope,
+    Variable,
+    default_of,
+    defaults_of,
+)
 
-_NARROWNESS = {"agent": 0, "session": 1, "call": 2}
+_NARROWNESS = {"agent": 0, "identity": 1, "session": 2, "call": 3}
 
 
 class Source(enum.Enum):
@@ -25,7 +35,7 @@ class Source(enum.Enum):
     VALUE = enum.auto()
     CALL = enum.auto()
     KEPT = enum.auto()
-    """A value that the agent or session keeps; `target` is a `Kept`."""
+    """A long-lived value; `target` is a `Kept`. An identity's has an input for each implicit that it declares."""
     UNBOUND = enum.auto()
 
 
@@ -43,6 +53,14 @@ class Slot(NamedTuple):
         return cast(Entry, entry)
 
 
+class Declared(NamedTuple):
+    """An implicit that a loader with the identity lifetime depends on, at any depth."""
+
+    implicit: Variable
+    providers: tuple[Defaults, ...]
+    chain: Chain
+
+
 class Kept(NamedTuple):
     """A request for a long-lived value, and the place in a graph that it comes from."""
 
@@ -51,6 +69,15 @@ class Kept(NamedTuple):
     providers: tuple[Defaults, ...] = ()
     replacing: frozenset[Hashable] = frozenset()
     chain: Chain = ()
+    declared: tuple[Declared, ...] = ()
+    """For the identity lifetime: the implicits whose values say which value is wanted."""
+    bindings: tuple[Override, ...] = ()
+    """Their values in one call. In a graph, which serves many calls, each is `EMPTY`."""
+
+    def given(self, *values: Any) -> "Kept":
+        """This request, with a value for each declared implicit."""
+        pairs = zip(self.declared, values, strict=True)
+        return self._replace(bindings=tuple(Override(declared.implicit, value) for declared, value in pairs))
 
 
 @dataclass(eq=False, slots=True)
@@ -157,8 +184,9 @@ class Resolver:
         return node
 
     def _load(self, loader: Loader, place: _Place, chain: Chain, lifetime: str | None = EMPTY) -> Node:
-        if isinstance(owner := getattr(loader, "__self__", None), Variable) and name_of(loader).endswith(".get"):
-            loader = cast(Loader, owner)  # `patient.get` is `patient`, with all the checks that go with it.
+        loader = _without_get(loader)
+        if isinstance(loader, Variable) and place.lifetime == "identity":
+            place = place._replace(lifetime="call")  # Each of its values gets its own, whatever loader gives it.
         key = signatures.key_of(loader)
         found = self._find(key, place)
         lifetime = lifetime_of(loader) if lifetime is EMPTY else lifetime
@@ -167,11 +195,11 @@ class Resolver:
         if lifetime and key != place.building and self._may_keep(found, lifetime):
             if _NARROWNESS[lifetime] > _NARROWNESS[place.lifetime]:
                 raise _too_narrow(place, f"`{name_of(loader)}`, which lasts for one {lifetime}", chain, loader)
-            if lifetime != "call" and getattr(self.scope, lifetime) is not None:
-                # An agent's value is built under the agent's own scope, where this scope's slots mean nothing.
+            if lifetime != "call":
+                # Only a session's value is built under this scope. Under the agent's, its slots mean nothing.
                 replacing = place.replacing if lifetime == "session" else frozenset()
-                kept = Kept(lifetime, loader, place.providers, replacing, chain)
-                return self._node(Source.KEPT, name_of(loader), kept, key)
+                if request := self._request(Kept(lifetime, loader, place.providers, replacing, chain), place):
+                    return request
             place = place._replace(lifetime=lifetime)
         node = (
             self._original(loader, key, place, chain) if found is None else self._replace(loader, found, place, chain)
@@ -182,6 +210,29 @@ class Resolver:
             remark = ", no default" if node.source is Source.UNBOUND and default_of(loader) is EMPTY else ""
             node.chain = (*chain, (f"Implicit `{loader.name}`{remark}", ""))
         return node
+
+    def _request(self, kept: Kept, place: _Place) -> Node | None:
+        """The node that asks a keeper for the value. None if there is no keeper, so that it lasts for one call."""
+        if getattr(self.scope, kept.level) is None:
+            if kept.level == "identity":
+                _identities_of(kept)  # Raises if it has none, so that a tool is refused when it is declared.
+            return None
+        inputs = self._declared_by(kept, place) if kept.level == "identity" else {}
+        kept = kept._replace(declared=tuple(inputs)).given(*(EMPTY for _ in inputs))
+        key, nodes = signatures.key_of(kept.loader), tuple((_RESULT, node) for node in inputs.values())
+        return self._node(Source.KEPT, name_of(kept.loader), kept, key, inputs=nodes)
+
+    def _declared_by(self, kept: Kept, place: _Place) -> dict[Declared, Node]:
+        """The implicits that tell an identity's values apart, each with the node that gives it in this scope."""
+        survey = _Survey(kept, self.scope.agent.scope)
+        # An override may leave the loader with no identity. Its values still stay apart wherever one is bound.
+        identities = {each.implicit: each for loader in survey.loaders for each in _identities_of(loader)}
+        nodes = {}
+        for implicit, declared in (identities | survey.implicits).items():
+            node = self._load(cast(Loader, implicit), place._replace(providers=declared.providers), declared.chain)
+            if implicit in survey.implicits or node.source is not Source.UNBOUND:
+                nodes[declared] = self._shared.setdefault(node.structure, node)
+        return nodes
 
     def _find(self, key: Hashable, place: _Place) -> _Found | None:
         entry, depth = self.scope.entries.get(key), 0
@@ -198,10 +249,10 @@ class Resolver:
         return None
 
     def _may_keep(self, found: _Found | None, lifetime: str) -> bool:
-        """An agent may keep the value of its own override, and a session that of its own or its agent's."""
+        """A session may keep the value of its own override or its agent's. What sessions share, only the agent's."""
         if found is None or found.entry is None:
             return True
-        allowed = (self.scope.agent,) if lifetime == "agent" else (self.scope.agent, self.scope.session)
+        allowed = (self.scope.agent,) if lifetime in ("agent", "identity") else (self.scope.agent, self.scope.session)
         return found.entry.keeper is not None and found.entry.keeper in allowed
 
     def _original(self, loader: Loader, key: Hashable, place: _Place, chain: Chain) -> Node:
@@ -231,7 +282,7 @@ class Resolver:
         elif isinstance(target, Variable) or lifetime_of(target):
             # A replacement is kept no longer than the agent or session that supplied it.
             level = lifetime_of(target)
-            if level in ("agent", "session") and not self._may_keep(found, level):
+            if level in ("agent", "identity", "session") and not self._may_keep(found, level):
                 level = "session" if self._may_keep(found, "session") else None
             inner = self._load(target, place, chain, level)
             inputs = ((_RESULT, self._shared.setdefault(inner.structure, inner)),)
@@ -280,6 +331,46 @@ class Resolver:
         structure = (source, name if key is None else key, *(below.structure for _, below in node.inputs))
         node.structure = self._structures.setdefault(structure, len(self._structures))
         return node
+
+
+class _Survey(Resolver):
+    """Finds what a loader with the identity lifetime declares: under the agent's scope or, with none, as written."""
+
+    def __init__(self, kept: Kept, scope: Scope = NO_SCOPE) -> None:
+        super().__init__(kept.loader, BARE, scope)
+        self.implicits: dict[Variable, Declared] = {}
+        self.loaders = [kept]
+        """It, and those with the identity lifetime that it depends on."""
+        self.kept(kept)
+
+    def _load(self, loader: Loader, place: _Place, chain: Chain, lifetime: str | None = EMPTY) -> Node:
+        if isinstance(implicit := _without_get(loader), Variable):
+            self.implicits.setdefault(implicit, Declared(implicit, place.providers, chain))
+            return self._node(Source.VALUE, implicit.name, key=implicit)
+        return super()._load(loader, place, chain, lifetime)
+
+    def _request(self, kept: Kept, place: _Place) -> Node | None:
+        if kept.level == "identity":
+            self.loaders.append(kept)
+            return None
+        # An agent's value is the same for every tenant, so what it declares tells no two apart.
+        return self._node(Source.KEPT, name_of(kept.loader), kept, signatures.key_of(kept.loader))
+
+    def _find(self, key: Hashable, place: _Place) -> _Found | None:
+        return None if self.scope is NO_SCOPE else super()._find(key, place)
+
+
+def _identities_of(kept: Kept) -> list[Declared]:
+    """Those that the loader declares as it is written. Raises `DeclarationError` if there are none."""
+    if identities := [declared for declared in _Survey(kept).implicits.values() if declared.implicit.identity]:
+        return identities
+    raise no_identity(name_of(kept.loader), (*kept.chain, (name_of(kept.loader), location(kept.loader))))
+
+
+def _without_get(loader: Loader) -> Loader:
+    """`patient.get` is `patient`, with all the checks that go with it."""
+    owner = getattr(loader, "__self__", None)
+    return cast(Loader, owner) if isinstance(owner, Variable) and name_of(loader).endswith(".get") else loader
 
 
 def same_value(value: Any) -> Any:

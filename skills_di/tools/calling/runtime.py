@@ -36,7 +36,7 @@ class Runtime:
         limits: Limits,
         require: Iterable[Implicit[Any]] = (),
     ) -> None:
-        self.keeper = AgentKeeper()
+        self.keeper = AgentKeeper(limits.held_identities)
         self.read_only = read_only
         self.policy = None if policy is None else read_policy(policy)
         self.log = log
