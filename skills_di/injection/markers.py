@@ -6,6 +6,7 @@ from typing import Any
 from fast_depends.dependencies import Dependant
 
 from skills_di.errors import DeclarationError
+from skills_di.injection.callables.fastapi_params import AppDependency
 from skills_di.injection.callables.hints import remember_local_names
 
 
@@ -52,5 +53,7 @@ def IgnoreDepends(
 
 def hidden(marker: Dependant) -> Dependant:
     """The same use of a loader, as `IgnoreDepends`."""
+    if isinstance(marker, AppDependency):
+        return marker
     blocking = getattr(marker, "blocking", False)
     return Marker(marker.dependency, visible=False, use_cache=marker.use_cache, cast=marker.cast, blocking=blocking)

@@ -8,6 +8,7 @@ from typing import Any
 
 from fast_depends.dependencies import Dependant
 
+from skills_di.injection.callables import fastapi_params
 from skills_di.injection.markers import IgnoreDepends, hidden
 from skills_di.injection.plans.injector import Injector, Plan, Purpose
 from skills_di.injection.plans.uses import Use
@@ -21,10 +22,12 @@ Then = Callable[[Any], Awaitable[Any]]
 
 def is_loader(given: object) -> bool:
     """True for a loader, and for a marker around one, which is how to give it options such as `blocking`."""
-    return callable(given) or isinstance(given, Dependant)
+    return callable(given) or isinstance(given, Dependant) or fastapi_params.is_depends(given)
 
 
 def marker_for(given: Loader | Dependant) -> Any:
+    if fastapi_params.is_depends(given):
+        return fastapi_params.as_marker(given)
     return hidden(given) if isinstance(given, Dependant) else IgnoreDepends(given)
 
 

@@ -15,7 +15,7 @@ from fast_depends.utils import is_async_gen_callable, is_coroutine_callable, is_
 from pydantic.fields import FieldInfo
 
 from skills_di.errors import DeclarationError
-from skills_di.injection.callables import hints
+from skills_di.injection.callables import fastapi_params, hints
 
 EMPTY: Any = inspect.Parameter.empty
 INJECTED = "__skills_di_injected__"
@@ -63,6 +63,23 @@ class Parameter:
     """Why the hint could not be evaluated, if it could not."""
     opaque: bool
     """True if the part that could not be evaluated may be a marker."""
+    request_field: bool = False
+    """True if it is marked with FastAPI's `Header()` or the like."""
+
+    @property
+    def needs_request(self) -> bool:
+        """True if only an HTTP request can fill it."""
+        return self.request_field or (self.default is EMPTY and self._has_request_type)
+
+    @property
+    def fastapi_fills(self) -> bool:
+        """True if, in a FastAPI dependency, it comes from the request. An unmarked one is in the query or the path."""
+        required = self.default is EMPTY or isinstance(self.default, FieldInfo)
+        return self.request_field or self._has_request_type or (self.marker is None and required)
+
+    @property
+    def _has_request_type(self) -> bool:
+        return self.marker is None and fastapi_params.is_request_type(hints.split(self.hint)[0])
 
     @property
     def visible(self) -> bool:
@@ -78,7 +95,7 @@ class Signature:
     @property
     def self_sufficient(self) -> bool:
         """True if a call with no arguments is all that it takes."""
-        return all(p.marker is None and p.default is not EMPTY and not p.opaque for p in self.parameters)
+        return not any(p.marker or p.default is EMPTY or p.opaque or p.request_field for p in self.parameters)
 
 
 class _ByIdentity:
@@ -153,7 +170,7 @@ def is_bare(loader: Callable[..., Any]) -> bool:
     code, defaults = loader.__code__, loader.__defaults__ or ()
     if code.co_argcount != len(defaults) or code.co_kwonlyargcount or code.co_flags & _NOT_PLAIN:
         return False
-    return not defaults or not any(isinstance(default, Dependant) for default in defaults)
+    return not defaults or not any(isinstance(d, Dependant) or fastapi_params.is_marker(d) for d in defaults)
 
 
 def signature_of(call: Callable[..., Any]) -> Signature:
@@ -210,34 +227,51 @@ def _without_wrappers(call: Any) -> Any:
 
 
 def _parameter(call: Any, function: FunctionType | None, position: int, declared: inspect.Parameter) -> Parameter:
+    subject = f"parameter `{declared.name}` of `{name_of(call)}`"
+
     def refuse(reason: str) -> DeclarationError:
-        return DeclarationError(f"parameter `{declared.name}` of `{name_of(call)}` {reason}")
+        return DeclarationError(f"{subject} {reason}")
 
     hint, problem = hints.evaluate(declared.annotation, function)
     base, metadata = hints.split(hint)
     candidates = (*metadata, declared.default)
     markers = [item for item in candidates if isinstance(item, Dependant)]
+    markers += fastapi_params.markers_among(metadata, declared.default)
     if len(markers) > 1:
         raise refuse("has more than one marker. Keep one.")
     if any(isinstance(item, CustomField) for item in candidates):
         raise refuse("is a fast-depends CustomField, which is not supported. Use IgnoreDepends with a loader.")
-    if any(type(item).__module__ == "fastapi.params" for item in candidates):
-        raise refuse("has a FastAPI marker, which only FastAPI resolves. Use IgnoreDepends.")
     if _holds_marker(base):
         raise refuse("has a marker inside its type. Put it outermost: Annotated[X | None, IgnoreDepends(...)].")
-    marker = markers[0] if markers else None
+    written = markers[0] if markers else None
+    request_field = fastapi_params.is_request_field(written)
+    marker = None if request_field else written
+    if fastapi_params.is_depends(written):
+        marker = fastapi_params.as_marker(written, base, subject)
+    metadata = tuple(item for item in metadata if item is not written and not fastapi_params.is_marker(item))
     if marker is not None and isinstance(marker.dependency, hints.Unknown):
         raise refuse(f"has a loader that cannot be found: {problem}.")
     return Parameter(
         name=declared.name,
         position=None if declared.kind is declared.KEYWORD_ONLY else position,
         positional_only=declared.kind is declared.POSITIONAL_ONLY,
-        hint=Any if problem else hints.annotate(base, tuple(item for item in metadata if item is not marker)),
-        default=EMPTY if declared.default is marker and marker is not None else declared.default,
+        hint=Any if problem else hints.annotate(base, metadata),
+        default=EMPTY if declared.default is written and written is not None else declared.default,
         marker=marker,
         problem=problem,
-        opaque=marker is None and any(isinstance(part, hints.Unknown) for part in (base, *metadata)),
+        opaque=written is None and any(isinstance(part, hints.Unknown) for part in (base, *metadata)),
+        request_field=request_field,
     )
+
+
+def refuse_request_fields(call: Any, signature: Signature) -> None:
+    """A dependency that reads the HTTP request can be overridden. The function that is being called cannot."""
+    for parameter in signature.parameters:
+        if parameter.request_field:
+            raise DeclarationError(
+                f"parameter `{parameter.name}` of `{name_of(call)}` has a FastAPI marker for a part of the HTTP "
+                "request, which only FastAPI resolves. Use IgnoreDepends, or pydantic's Field for a model's argument."
+            )
 
 
 def has_field_default(parameter: Parameter) -> bool:
@@ -246,7 +280,8 @@ def has_field_default(parameter: Parameter) -> bool:
 
 
 def _holds_marker(hint: Any) -> bool:
-    return any(isinstance(part, Dependant) or _holds_marker(part) for part in get_args(hint))
+    parts = get_args(hint)
+    return any(isinstance(part, Dependant) or fastapi_params.is_depends(part) or _holds_marker(part) for part in parts)
 
 
 def unresolved_hint(call: Any, parameter: Parameter) -> DeclarationError:

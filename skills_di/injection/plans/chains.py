@@ -4,6 +4,8 @@ from skills_di.errors import DeclarationError, UnboundError
 
 Chain = tuple[tuple[str, str], ...]
 """For each step: what it is, and its file and line."""
+REQUEST = ("the HTTP request", "")
+"""The last step for a parameter that FastAPI would fill."""
 
 
 def draw(chain: Chain) -> str:
@@ -26,6 +28,12 @@ def no_identity(loader: str, chain: Chain) -> DeclarationError:
 
 def unbound(subject: str, name: str, chain: Chain, *, shared: bool = False) -> UnboundError:
     """The error for an implicit with no value. It is `shared` if a loader with the agent lifetime needs it."""
+    if chain[-1:] == (REQUEST,):
+        return UnboundError(
+            f"{subject} needs the HTTP request, which only FastAPI has: `{name}` reads it.\n\n{draw(chain)}\n\n"
+            "Override that dependency, or one above it, with agent.session(scopes={dependency: lambda: value}) or "
+            "`with scope(...)`."
+        )
     bind = f"scopes=[{name}.bind(...)]"
     if shared:
         fix = (

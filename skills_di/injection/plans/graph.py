@@ -9,9 +9,10 @@ from typing import Any, NamedTuple, cast
 
 from skills_di.errors import DeclarationError
 from skills_di.injection.callables import signatures
+from skills_di.injection.callables.fastapi_params import AppDependency
 from skills_di.injection.callables.hints import location
 from skills_di.injection.callables.signatures import BARE, EMPTY, Kind, Parameter, Signature, lifetime_of, name_of
-from skills_di.injection.plans.chains import Chain, cycle, draw, no_identity
+from skills_di.injection.plans.chains import REQUEST, Chain, cycle, draw, no_identity
 from skills_di.injection.state import (
     NO_SCOPE,
     Defaults,
@@ -116,6 +117,8 @@ class _Place(NamedTuple):
     """The longest lifetime above this place. Nothing here may be shorter-lived."""
     building: Hashable = None
     """The long-lived loader that the whole graph is for, if it is for one."""
+    in_app: bool = False
+    """True beneath a FastAPI dependency. What FastAPI would take from the request is never a call's argument."""
 
 
 class _Found(NamedTuple):
@@ -135,6 +138,8 @@ class Resolver:
     scope: Scope
     arguments: Mapping[str, int | str | Parameter] = field(default_factory=dict)
     """What loaders may ask for by name, and where each is: a position, a keyword, or a parameter's default."""
+    direct: bool = False
+    """True if Python code passes the arguments, and so may pass a real HTTP request."""
     replacements: list[Hashable] = field(default_factory=list)
     """Every replacement that was used."""
     originals: list[Hashable] = field(default_factory=list)
@@ -172,11 +177,12 @@ class Resolver:
     def _use(self, parameter: Parameter, place: _Place, chain: Chain) -> Node:
         marker = parameter.marker
         assert marker is not None
+        place = place._replace(in_app=True) if isinstance(marker, AppDependency) else place
         step = (signatures.key_of(marker.dependency), place)
         node = self._resolved.get(step) if marker.use_cache else None
         if node is None:
             self._enter(step, (*chain, (name_of(marker.dependency), location(marker.dependency))))
-            node = self._load(marker.dependency, place, chain)
+            node = self._load(marker.dependency, place, chain, getattr(marker, "lifetime", EMPTY))
             self._open.remove(step)
             if marker.use_cache:
                 node = self._resolved[step] = self._shared.setdefault(node.structure, node)
@@ -300,6 +306,9 @@ class Resolver:
     ) -> Node:
         if (provider := signatures.provider_of(loader)) and provider not in place.providers:
             place = place._replace(providers=(*place.providers, provider))
+        passed = self.arguments if self.direct else ()
+        if any(p.request_field or (p.needs_request and p.name not in passed) for p in signature.parameters):
+            place = place._replace(in_app=True)
         inputs = []
         for parameter in signature.parameters:
             if parameter.opaque:
@@ -307,6 +316,9 @@ class Resolver:
             below = (*chain, (f"{name_of(loader)}({parameter.name})", location(loader)))
             if parameter.marker is not None:
                 inputs.append((parameter, self._use(parameter, place, below)))
+            elif place.in_app and parameter.fastapi_fills:
+                unbound = self._node(Source.UNBOUND, name_of(loader), key=key, chain=(*below, REQUEST))
+                inputs.append((parameter, unbound))
             elif parameter.default is EMPTY:
                 inputs.append((parameter, self._argument(parameter.name, place, below)))
             elif parameter.positional_only:

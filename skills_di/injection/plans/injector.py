@@ -73,6 +73,7 @@ class Injector:
     @cached_property
     def signature(self) -> Signature:
         signature = signatures.signature_of(self.function)
+        signatures.refuse_request_fields(self.function, signature)
         if not self._all_hidden:
             return signature
         parameters = (replace(p, marker=hidden(p.marker)) if p.marker else p for p in signature.parameters)
@@ -108,7 +109,7 @@ class Injector:
                 shared[parameter.name] = parameter
             elif purpose is Purpose.DIRECT:
                 raise TypeError(f"{name_of(self.function)}() missing required argument: {parameter.name!r}")
-        resolver = Resolver(self.function, self.signature, scope, shared)
+        resolver = Resolver(self.function, self.signature, scope, shared, direct=purpose is Purpose.DIRECT)
         roots = resolver.parameters(self.provider, sorted(wanted, key=lambda parameter: not parameter.visible))
         for parameter in wanted:
             if parameter.visible and purpose is not Purpose.DIRECT:
