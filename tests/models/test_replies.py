@@ -192,7 +192,7 @@ RESPONSE = {
 def test_every_malformed_shape_is_a_well_typed_reply_or_a_model_error(api, document, frame):
     model, outcomes = api("m", base_url="http://127.0.0.1"), set()
     for mutant in mutants(document):
-        reader = model._reader({"model": "m"}, [].append)
+        reader = model._reader(model._destination._fixed, {"model": "m"}, [].append)
         try:
             reader.receive(frame.format(json.dumps(mutant)).encode())
             reply = reader.reply()

@@ -1,6 +1,8 @@
 """Requests straight through aiohttp, for a fraction of the SDK's CPU."""
 
 import asyncio
+import time
+from collections import OrderedDict
 from collections.abc import AsyncGenerator, Mapping
 from functools import lru_cache
 from io import BytesIO
@@ -13,18 +15,22 @@ from skills_di.models.http import policy
 from skills_di.models.http.failures import connection_error, status_error
 
 _SEND_BUFFER = 60_000
+_KEEP_ALIVE_SERVERS = 128
 _parse = lru_cache(maxsize=256)(URL)
 
 
 class DirectTransport:
-    """One event loop's aiohttp connections."""
+    """One event loop's aiohttp connections.
+
+    aiohttp has no limit on idle connections, and every tenant may have a server of its own. So only so many servers at
+    a time have theirs kept open.
+    """
 
     def __init__(self) -> None:
-        self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=policy.KEEP_ALIVE_SECONDS),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            timeout=aiohttp.ClientTimeout(connect=policy.CONNECT_SECONDS, sock_read=policy.READ_SECONDS),
-        )
+        self._keeping = _new_session(aiohttp.TCPConnector(limit=0, keepalive_timeout=policy.KEEP_ALIVE_SECONDS))
+        self._closing = _new_session(aiohttp.TCPConnector(limit=0, force_close=True))
+        self._last_used: OrderedDict[tuple[str, str], float] = OrderedDict()
+        """For each server whose connections are kept, oldest first."""
 
     async def post(self, url: str, headers: Mapping[str, str], body: bytes, stream: bool) -> AsyncGenerator[bytes]:
         """Yield the response's body: whole, or with `stream` as it comes. A stream that has begun is not retried."""
@@ -51,11 +57,32 @@ class DirectTransport:
 
     async def _send(self, url: str, headers: Mapping[str, str], body: bytes) -> aiohttp.ClientResponse:
         tls = policy.tls_context() if url.startswith("https") else True
+        target = _parse(url)
+        session = self._session_for(target)
         if len(body) < _SEND_BUFFER:
-            return await self._session.post(_parse(url), headers=headers, data=body, ssl=tls)
+            return await session.post(target, headers=headers, data=body, ssl=tls)
         # aiohttp wants a large body as a file, and has no timeout for a server that stops reading it.
         async with asyncio.timeout(policy.CONNECT_SECONDS + policy.READ_SECONDS):
-            return await self._session.post(_parse(url), headers=headers, data=BytesIO(body), ssl=tls)
+            return await session.post(target, headers=headers, data=BytesIO(body), ssl=tls)
+
+    def _session_for(self, url: URL) -> aiohttp.ClientSession:
+        server, now = (url.scheme, url.raw_authority), time.monotonic()
+        if server not in self._last_used and len(self._last_used) >= _KEEP_ALIVE_SERVERS:
+            if now - next(iter(self._last_used.values())) < policy.KEEP_ALIVE_SECONDS:
+                return self._closing
+            self._last_used.popitem(last=False)
+        self._last_used[server] = now
+        self._last_used.move_to_end(server)
+        return self._keeping
 
     async def close(self) -> None:
-        await self._session.close()
+        await self._keeping.close()
+        await self._closing.close()
+
+
+def _new_session(connector: aiohttp.TCPConnector) -> aiohttp.ClientSession:
+    return aiohttp.ClientSession(
+        connector=connector,
+        cookie_jar=aiohttp.DummyCookieJar(),
+        timeout=aiohttp.ClientTimeout(connect=policy.CONNECT_SECONDS, sock_read=policy.READ_SECONDS),
+    )

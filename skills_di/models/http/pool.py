@@ -80,12 +80,12 @@ class Pool:
 
 
 def _goes_direct(url: str) -> bool:
-    """True if aiohttp is installed and would do just as the SDK does. They differ on proxies and passwords in URLs."""
+    """True if aiohttp is installed and would do just as the SDK does. They differ on proxies."""
     from urllib.request import getproxies, proxy_bypass
 
     parts = urlsplit(url)
     proxied = {parts.scheme, "all"} & getproxies().keys() and not proxy_bypass(parts.netloc)
-    return not proxied and parts.username is None and find_spec("aiohttp") is not None
+    return not proxied and find_spec("aiohttp") is not None
 
 
 def _socket_budget() -> int:

@@ -59,7 +59,7 @@ class SdkTransport:
             self._clients.append(_new_client(keep_alive=len(self._clients) < _KEEP_ALIVE_CLIENTS))
             self._room = [len(self._clients) - 1] * _CONNECTIONS_PER_CLIENT
         index = heappop(self._room)
-        options = {"headers": {"Authorization": openai.omit, **headers}}
+        options = {"headers": _only(headers, self._clients[index])}
         try:
             async with aclosing(post(self._clients[index], url, stream, content=body, options=options)) as chunks:
                 async for chunk in chunks:
@@ -70,6 +70,13 @@ class SdkTransport:
     async def close(self) -> None:
         for client in self._clients:
             await client.close()
+
+
+def _only(headers: Mapping[str, str], client: openai.AsyncOpenAI) -> dict[str, str | openai.Omit]:
+    """These headers, and none that the client took from the environment: it would send those to any URL."""
+    own = {name for name in map(str.lower, client.default_headers) if not name.startswith("x-stainless-")}
+    unwanted = {"authorization", *own}.difference(map(str.lower, headers))
+    return {**dict.fromkeys(unwanted, openai.omit), **headers}
 
 
 def _new_client(*, keep_alive: bool) -> openai.AsyncOpenAI:

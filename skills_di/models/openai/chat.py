@@ -6,6 +6,7 @@ from typing import Any
 
 from skills_di.messages import Message, ModelCall, ModelReply, ModelRequest, ToolDefinition
 from skills_di.models.http.encoding import BodyEncoder, decode, expect
+from skills_di.models.openai.endpoint import Endpoint
 from skills_di.models.openai.reader import ReplyReader, check_not_refused, model_call, usage_of
 from skills_di.models.openai.served import ServedModel
 from skills_di.models.openai.strict import is_strict
@@ -16,21 +17,22 @@ class OpenAIChat(ServedModel):
 
     _path = "/chat/completions"
 
-    async def reply(self, request: ModelRequest, on_text: Callable[[str], None] | None = None) -> ModelReply:
-        """Ask the model, streaming its text to `on_text` if given. Raises `ModelError` if there is no usable reply."""
-        if request.output_schema is None or not request.tools or self._endpoint.hosted:
-            return await super().reply(request, on_text)
+    async def _ask(
+        self, endpoint: Endpoint, request: ModelRequest, on_text: Callable[[str], None] | None
+    ) -> ModelReply:
+        if request.output_schema is None or not request.tools or endpoint.hosted:
+            return await super()._ask(endpoint, request, on_text)
         # llama.cpp holds every token to the response format, which leaves no way to call a tool. So the format is
         # sent only once the model has chosen to answer, and has not answered in JSON of its own accord.
-        free = await super().reply(replace(request, output_schema=None))
+        free = await super()._ask(endpoint, replace(request, output_schema=None), None)
         if free.calls or _is_object(free.text):
             if on_text is not None and free.text:
                 on_text(free.text)
             return free
-        held = await super().reply(request, on_text)
+        held = await super()._ask(endpoint, request, on_text)
         return replace(held, usage=free.usage + held.usage)
 
-    def _body(self, request: ModelRequest, fields: dict[str, Any]) -> bytes:
+    def _body(self, endpoint: Endpoint, request: ModelRequest, fields: dict[str, Any]) -> bytes:
         messages = [_without_native(message) if "native" in message else message for message in request.messages]
         fields["messages"] = [{"role": "system", "content": request.system}, *messages] if request.system else messages
         if (limit := request.config.get("max_tokens")) is not None:
@@ -45,7 +47,7 @@ class OpenAIChat(ServedModel):
             fields["response_format"] = {"type": "json_schema", "json_schema": described}
         return _encode_body(fields, request.tools)
 
-    def _reader(self, fields: dict[str, Any], on_text: Callable[[str], None] | None) -> ReplyReader:
+    def _reader(self, endpoint: Endpoint, fields: dict[str, Any], on_text: Callable[[str], None] | None) -> ReplyReader:
         return _ChatReader(on_text)
 
 

@@ -7,6 +7,7 @@ from skills_di.errors import ModelError
 from skills_di.messages import ModelReply, ModelRequest, ToolDefinition
 from skills_di.models.http.encoding import BodyEncoder, expect
 from skills_di.models.http.failures import error_text
+from skills_di.models.openai.endpoint import Endpoint
 from skills_di.models.openai.items import input_items, native_of, text_of
 from skills_di.models.openai.reader import ReplyReader, check_not_refused, model_call, usage_of
 from skills_di.models.openai.served import ServedModel
@@ -18,9 +19,9 @@ class OpenAIResponses(ServedModel):
 
     _path = "/responses"
 
-    def _body(self, request: ModelRequest, fields: dict[str, Any]) -> bytes:
+    def _body(self, endpoint: Endpoint, request: ModelRequest, fields: dict[str, Any]) -> bytes:
         fields.setdefault("store", False)
-        fields["input"] = input_items(request.messages, self._author(fields["model"]))
+        fields["input"] = input_items(request.messages, _author(fields["model"], endpoint))
         if request.system:
             fields["instructions"] = request.system
         if (limit := request.config.get("max_tokens")) is not None:
@@ -30,11 +31,12 @@ class OpenAIResponses(ServedModel):
             fields["text"] = {**fields.get("text", {}), "format": format}
         return _encode_body(fields, request.tools)
 
-    def _reader(self, fields: dict[str, Any], on_text: Callable[[str], None] | None) -> ReplyReader:
-        return _ResponsesReader(on_text, self._author(fields["model"]), fields.get("max_output_tokens"))
+    def _reader(self, endpoint: Endpoint, fields: dict[str, Any], on_text: Callable[[str], None] | None) -> ReplyReader:
+        return _ResponsesReader(on_text, _author(fields["model"], endpoint), fields.get("max_output_tokens"))
 
-    def _author(self, name: str) -> str:
-        return f"{name}@{self._endpoint.host}"
+
+def _author(name: str, endpoint: Endpoint) -> str:
+    return f"{name}@{endpoint.host}"
 
 
 def _describe(tool: ToolDefinition) -> dict[str, Any]:
