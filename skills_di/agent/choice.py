@@ -10,6 +10,7 @@ from skills_di.injection.settings import Setting, is_loader, marker_for
 from skills_di.injection.state import Loader, Scope, Variable
 from skills_di.models import Model, OpenAIChat, OpenAIResponses
 from skills_di.models.default import default_model
+from skills_di.models.openai.served import settings_of
 
 _CHOICE = "__skills_di_model__"
 
@@ -33,6 +34,8 @@ class ModelChoice:
         setattr(self.loader, _CHOICE, self)
         self.setting = Setting(self.loader, "model")
         self._requirements = Requirements([self.setting.use])
+        self._own_uses = [] if self.fixed is None else [setting.use for setting in settings_of(self.fixed)]
+        self._own_requirements = Requirements(self._own_uses)
 
     @staticmethod
     def of(given: Any) -> "ModelChoice":
@@ -41,11 +44,15 @@ class ModelChoice:
         return earlier if earlier is not None and earlier.loader is given else ModelChoice(given)
 
     def implicits(self) -> set[Variable]:
-        return set() if self.fixed is not None else self.setting.use.implicits()
+        uses = [self.setting.use] if self.fixed is None else self._own_uses
+        return {implicit for use in uses for implicit in use.implicits()}
 
     def check(self, scope: Scope) -> None:
-        """Raise if its loader needs what cannot be supplied."""
-        self._requirements.check(scope)
+        """Raise if its loader, or the loader of a fixed model's key or URL, needs what cannot be supplied."""
+        if self.fixed is None or self.loader in scope.entries:
+            self._requirements.check(scope)
+        elif self._own_uses:
+            self._own_requirements.check(scope)
 
 
 def as_model(chosen: Any) -> Model:

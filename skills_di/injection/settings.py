@@ -20,12 +20,16 @@ from skills_di.injection.state import NO_SCOPE, Loader, Scope, current_scope
 Then = Callable[[Any], Awaitable[Any]]
 
 
+def is_marker(given: object) -> bool:
+    return isinstance(given, Dependant) or fastapi_params.is_depends(given)
+
+
 def is_loader(given: object) -> bool:
     """True for a loader, and for a marker around one, which is how to give it options such as `blocking`."""
-    return callable(given) or isinstance(given, Dependant) or fastapi_params.is_depends(given)
+    return callable(given) or is_marker(given)
 
 
-def marker_for(given: Loader | Dependant) -> Any:
+def marker_for(given: Any) -> Any:
     if fastapi_params.is_depends(given):
         return fastapi_params.as_marker(given)
     return hidden(given) if isinstance(given, Dependant) else IgnoreDepends(given)

@@ -4,12 +4,11 @@ from collections.abc import AsyncIterator, Callable, Collection
 from functools import lru_cache
 from typing import Any
 
-from fast_depends.dependencies import Dependant
-
 from skills_di.errors import DeclarationError
 from skills_di.injection.lifetimes import lifetime
 from skills_di.injection.plans.graph import Kept
 from skills_di.injection.running.run import Run
+from skills_di.injection.settings import is_marker, marker_for
 from skills_di.tools.audit.logs import logger
 from skills_di.tools.blueprint import Blueprint
 from skills_di.tools.bundles import Addable, Bundle, bundle_of
@@ -39,8 +38,8 @@ class Catalog:
 
     def add(self, item: Addable) -> None:
         """Add all of a skill's tools, or one tool, or a loader of them. On an error nothing is added."""
-        if isinstance(item, Dependant):
-            loader = ScopedTools(item, self._scoped_setups)
+        if is_marker(item):
+            loader = ScopedTools(marker_for(item), self._scoped_setups)
             self.runtime.declare(loader.setting.use.implicits())
             self.loaders, self._offers = [*self.loaders, loader], {}
             return

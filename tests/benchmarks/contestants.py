@@ -2,10 +2,12 @@
 
 import json
 from dataclasses import dataclass
+from unittest import mock
 
 from tests.support.fake_openai import script
 
 PATIENT = 42
+ON_SDK = "/on-sdk"
 
 
 @dataclass(frozen=True)
@@ -80,7 +82,7 @@ def floor(url, work):
     return turn
 
 
-def our_tools(work, patient):
+def our_tools(work, patient, when=lambda number: True):
     from skills_di import IgnoreDepends, view_action
 
     def make():
@@ -92,7 +94,7 @@ def our_tools(work, patient):
 
         return blocks, awaits
 
-    return [view_action(function) for function in work.declare(make)]
+    return [view_action(function, when=when(number)) for number, function in enumerate(work.declare(make))]
 
 
 def skills_di(url, work):
@@ -115,8 +117,13 @@ def skills_di(url, work):
 
 
 def skills_di_on_sdk(url, work):
-    """As it runs without the aiohttp extra. A user name in the URL selects the same transport."""
-    return skills_di(url.replace("://", "://user@"), work)
+    """As it runs without the aiohttp extra."""
+    return skills_di(url + ON_SDK, work)
+
+
+def sdk_for_marked_urls():
+    """While this is in effect, a URL that has `ON_SDK` in it gets the SDK's transport."""
+    return mock.patch("skills_di.models.http.pool._goes_direct", lambda url: ON_SDK not in url)
 
 
 def pydantic_ai(url, work):

@@ -7,6 +7,7 @@ from skills_di.agent.choice import as_model, vendor_of
 from skills_di.agent.runtime import AgentRuntime
 from skills_di.events import Event, TextDelta
 from skills_di.messages import ModelReply, ModelRequest
+from skills_di.models.openai.endpoint import model_is_scoped
 from skills_di.tools.calling.frame import Frame
 
 Emit = Callable[[Event], None]
@@ -15,13 +16,13 @@ Emit = Callable[[Event], None]
 async def ask_model(
     agent: AgentRuntime, frame: Frame, request: Callable[[], ModelRequest], emit: Emit | None
 ) -> ModelReply:
-    """Choose the model and ask it, both under the frame's scope. The choice may bring secrets into view, so the
-    request is made after it.
-    """
+    """Choose the model and ask it, under the frame's scope. The request is made last: choosing may load a secret."""
+    choice = agent.model
     on_text = None if emit is None else lambda text: emit(TextDelta(text))
 
     async def ask(chosen: Any) -> ModelReply:
         model, asked = as_model(chosen), request()
+        model_is_scoped.set(model is not choice.fixed)
         if frame.tracing is None:
             return await model.reply(asked, on_text)
         name = asked.config.get("model", model.name)
@@ -36,5 +37,5 @@ async def ask_model(
             span.set_attribute("gen_ai.usage.output_tokens", reply.usage.output_tokens)
             return reply
 
-    reply: ModelReply = await agent.model.setting.load(frame.new_context(), ask)
+    reply: ModelReply = await choice.setting.load(frame.new_context(), ask)
     return reply

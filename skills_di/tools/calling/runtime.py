@@ -132,20 +132,23 @@ class Runtime:
 
     async def after_stragglers(self, party: object, close: Callable[[], Awaitable[None]], secrets: Secrets) -> None:
         """Close something now or, if one of the party's stragglers may still use it, in the background after them."""
+        if not (ends := self.straggling(party)):
+            await close()
+            return
 
         async def later() -> None:
             try:
-                for ended in self.straggling(party):
+                for ended in ends:
                     await wait_for(ended)
                 await close()
             except Exception as error:
                 report("a loader of skills failed to close", error, secrets)
 
-        if not self.straggling(party):
-            await close()
-        else:
-            self._deferred.add(task := asyncio.create_task(later()))
-            task.add_done_callback(self._deferred.discard)
+        closed: Future[None] = Future()
+        self.note_straggler(party, False, closed)  # So that what it uses in its turn stays open for it.
+        self._deferred.add(task := asyncio.create_task(later()))
+        task.add_done_callback(self._deferred.discard)
+        task.add_done_callback(lambda _: closed.set_result(None))
 
     async def close(self, keeper: Keeper | None = None, party: object = None) -> None:
         """Close one conversation's long-lived values or, by default, all. A cancellation does not cut this short."""
@@ -156,7 +159,7 @@ class Runtime:
                 await wait_for(ended)
             await keeper.close()
 
-        if keeper.keeps_values:
+        if keeper.keeps_values or self._deferred:
             closing = asyncio.ensure_future(close())
             await finish(closing)
             closing.result()

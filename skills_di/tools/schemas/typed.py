@@ -5,7 +5,6 @@ import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NotRequired, get_args, get_type_hints
 
-from fast_depends.dependencies import Dependant
 from pydantic import (
     AliasChoices,
     ConfigDict,
@@ -24,6 +23,7 @@ from skills_di.errors import DeclarationError
 from skills_di.injection.callables import hints
 from skills_di.injection.callables.casting import Caster
 from skills_di.injection.callables.signatures import EMPTY, Parameter
+from skills_di.injection.settings import is_marker
 from skills_di.json_values import to_json_value
 from skills_di.limits import Limits
 from skills_di.tools.schemas.arguments import decoded_if_json, invalid_arguments, unknown_arguments
@@ -159,7 +159,7 @@ def _no_schema(tool: str, fields: Sequence[_Field]) -> DeclarationError:
 
 def _refuse_inner_markers(tool: str, name: str, hint: Any, seen: set[int]) -> None:
     """A marker on a field of a visible type would be ignored, and the model would set a value meant to be hidden."""
-    if isinstance(hint, Dependant):
+    if is_marker(hint):
         raise DeclarationError(
             f"the type of parameter `{name}` of tool `{tool}` has a marker inside it, where the model could set the "
             "value. Move the marked field to a parameter of the tool."
