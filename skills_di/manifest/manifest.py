@@ -2,10 +2,11 @@
 
 import json
 import os
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError, with_config
 
@@ -17,8 +18,9 @@ from skills_di.manifest.schema_changes import breaks
 from skills_di.tools.schemas.canonical import canonical, digest
 from skills_di.tools.schemas.typed import describe_problems
 from skills_di.tools.tool import Tool, blueprint_of
-from skills_di.tools.toolbox import Toolbox
+from skills_di.tools.toolbox import Toolbox, view_of
 
+T = TypeVar("T")
 _FORMAT = 1
 _Severity = Literal["unsafe", "breaking", "compatible"]
 _SEVERITIES = ("unsafe", "breaking", "compatible")
@@ -30,6 +32,7 @@ class Change:
     """One difference in one tool. `str(change)` is a line for a person; it holds names as their authors wrote them."""
 
     tool: str
+    """Its name; or `require=` or `skills=`, for a difference in that argument of the toolbox."""
     severity: _Severity
     """`unsafe`: a model may do more than it could. `breaking`: an old call may fail or mean something else."""
     message: str
@@ -53,6 +56,16 @@ class _Entry:
     approval: Literal["never", "sometimes", "always"]
     source: str | None
     """A hash of the code or the snippets, for those kinds of tool."""
+    when: str | bool = True
+    """The name of its condition, or False for `when=False`. True is not written."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Arguments:
+    """What a manifest records of the toolbox itself. An empty one is not written."""
+
+    require: tuple[str, ...] = ()
+    skill_loaders: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -60,13 +73,19 @@ class Manifest:
     """Each tool's entry, by name. The same tools give the same bytes, in any order, process or version of Python."""
 
     _entries: Mapping[str, _Entry]
+    _arguments: _Arguments = _Arguments()
 
     @classmethod
     def of(cls, toolbox: Toolbox) -> "Manifest":
-        """The tools that a toolbox, such as `agent.toolbox`, offers now. No tool or loader runs."""
+        """The declared tools of a toolbox, such as `agent.toolbox`, whatever their `when`. No tool or loader runs."""
         if not isinstance(toolbox, Toolbox):
             raise UsageError(f"a manifest is of a Toolbox, such as agent.toolbox, not a {type(toolbox).__name__}.")
-        return cls({name: _entry(tool) for name, tool in sorted(toolbox.tools.items())})
+        catalog = view_of(toolbox).catalog
+        arguments = _Arguments(
+            require=tuple(sorted({implicit.name for implicit in catalog.runtime.required})),
+            skill_loaders=tuple(sorted(loader.name for loader in catalog.loaders)),
+        )
+        return cls({name: _entry(tool) for name, tool in sorted(toolbox.tools.items())}, arguments)
 
     @classmethod
     def read(cls, path: FilePath) -> "Manifest":
@@ -76,16 +95,17 @@ class Manifest:
             raise DeclarationError(f"{path} is not a manifest: it has no `format` number.")
         if data["format"] != _FORMAT:
             raise DeclarationError(f"{path} is in format {data['format']}, not {_FORMAT}. Upgrade skills-di.")
-        try:
-            return cls(TypeAdapter(dict[str, _Entry]).validate_json(json.dumps(data.get("tools")), strict=True))
-        except ValidationError as error:
-            problem = describe_problems(error)[0]
-            raise DeclarationError(f"{path} is damaged. In `tools`, {problem}. Restore it or write it anew.") from None
+        entries = _validated(dict[str, _Entry], data.get("tools"), f"{path} is damaged. In `tools`,")
+        return cls(entries, _validated(_Arguments, data, f"{path} is damaged. At its top level,"))
 
     def to_json(self) -> str:
         """The text of the file."""
         tools = {name: asdict(entry) for name, entry in self._entries.items()}
-        return json.dumps({"format": _FORMAT, "tools": tools}, indent=2, sort_keys=True) + "\n"
+        for entry in tools.values():
+            if entry["when"] is True:
+                del entry["when"]
+        arguments = {key: names for key, names in asdict(self._arguments).items() if names}
+        return json.dumps({"format": _FORMAT, "tools": tools, **arguments}, indent=2, sort_keys=True) + "\n"
 
     def write(self, path: FilePath) -> None:
         """Replace the file whole, or raise `UsageError` and leave it as it was."""
@@ -108,13 +128,21 @@ class Manifest:
             for name in sorted({*before, *after})
             for severity, message in _changes(before.get(name), after.get(name))
         ]
+        changes += _argument_changes(self._arguments, new._arguments)  # noqa: SLF001
         return sorted(changes, key=lambda change: _SEVERITIES.index(change.severity))
+
+
+def _validated(kind: type[T], data: Any, where: str) -> T:
+    try:
+        return TypeAdapter(kind).validate_json(json.dumps(data), strict=True)
+    except ValidationError as error:
+        raise DeclarationError(f"{where} {describe_problems(error)[0]}. Restore it or write it anew.") from None
 
 
 def _entry(tool: Tool) -> _Entry:
     blueprint = blueprint_of(tool)
     visible = {*blueprint.keywords, *blueprint.fillable}
-    approval = blueprint.options.approval
+    approval, condition = blueprint.options.approval, blueprint.options.condition
     return _Entry(
         version=tool.version,
         description=tool.description,
@@ -124,6 +152,7 @@ def _entry(tool: Tool) -> _Entry:
         writes=tool.writes,
         approval="sometimes" if callable(approval) else "always" if approval else "never",
         source=digest(blueprint.source) if blueprint.source else None,
+        when=True if condition is None else False if blueprint.options.when is False else condition.name,
     )
 
 
@@ -146,7 +175,7 @@ def _changes(old: _Entry | None, new: _Entry | None) -> Iterator[tuple[_Severity
     elif old is None:
         yield "compatible", f"was added, and {'may write' if new.writes else 'only reads'}"
     elif spelling(asdict(old)) != spelling(asdict(new)):
-        found = [*_exposure(old, new), *_permissions(old, new), *_definition(old, new)]
+        found = [*_exposure(old, new), *_condition(old.when, new.when), *_permissions(old, new), *_definition(old, new)]
         yield from found or [("compatible", "its version or the names in its code changed")]
 
 
@@ -161,6 +190,33 @@ def _exposure(old: _Entry, new: _Entry) -> Iterator[tuple[_Severity, str]]:
         elif name not in new.hidden:
             yield "compatible", f"hidden `{name}` was removed"
     yield from (("compatible", f"hidden `{name}` was added") for name in new.hidden if name not in old.hidden)
+
+
+def _condition(old: str | bool, new: str | bool) -> Iterator[tuple[_Severity, str]]:
+    """Names cannot show that one condition is narrower than another, so a different one may let more scopes in."""
+    if old != new:
+        is_narrower = old is True or new is False
+        yield "breaking" if is_narrower else "unsafe", f"it was offered {_to_whom(old)}, and now {_to_whom(new)}"
+
+
+def _to_whom(when: str | bool) -> str:
+    return f"only when `{when}`" if isinstance(when, str) else "to every scope" if when else "to no scope"
+
+
+def _argument_changes(old: _Arguments, new: _Arguments) -> Iterator[Change]:
+    for name in _lacking(old.require, new.require):
+        yield Change("require=", "unsafe", f"`{name}` was required, and tools may now run without it")
+    for name in _lacking(new.require, old.require):
+        yield Change("require=", "breaking", f"`{name}` is now required")
+    for name in _lacking(old.skill_loaders, new.skill_loaders):
+        yield Change("skills=", "breaking", f"the loader `{name}` was removed, with the tools that it gave")
+    for name in _lacking(new.skill_loaders, old.skill_loaders):
+        yield Change("skills=", "compatible", f"the loader `{name}` was added, and its tools are not compared")
+
+
+def _lacking(names: tuple[str, ...], others: tuple[str, ...]) -> Iterator[str]:
+    """Those that the others lack. Two loaders may have one name."""
+    return (Counter(names) - Counter(others)).elements()
 
 
 def _permissions(old: _Entry, new: _Entry) -> Iterator[tuple[_Severity, str]]:

@@ -17,7 +17,7 @@ from skills_di.manifest import Manifest
 from skills_di.manifest.schema_changes import breaks
 from skills_di.stores import MemoryStore
 from skills_di.testing import ScriptedModel, call
-from tests.tools.versioned_tools import toolbox
+from tests.tools.versioned_tools import is_staff, patient, scoped_toolbox, toolbox, ward_tools
 
 KEPT = Path(__file__).with_name("manifest_v1.json")
 
@@ -41,6 +41,52 @@ def test_the_kept_file_is_what_these_tools_still_give(tmp_path):
     manifest(*reversed(list(toolbox().tools.values()))).write(tmp_path / "tools.json")
     assert (tmp_path / "tools.json").read_text() == KEPT.read_text()
     assert os.listdir(tmp_path) == ["tools.json"]
+
+
+def test_the_kept_file_with_conditions_loaders_and_requirements_is_what_they_still_give():
+    kept, current = KEPT.with_name("manifest_v1_scoped.json"), Manifest.of(scoped_toolbox())
+    assert Manifest.read(kept) == current
+    assert current.to_json() == kept.read_text()
+    entries = json.loads(kept.read_text())["tools"]
+    assert {name: entry["when"] for name, entry in entries.items() if "when" in entry} == {
+        "rota": "is_staff",
+        "retired": False,
+    }
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "severity", "message"),
+    [
+        (is_staff, True, "unsafe", "only when `is_staff`, and now to every scope"),
+        (is_staff, patient, "unsafe", "only when `is_staff`, and now only when `patient`"),
+        (False, is_staff, "unsafe", "to no scope, and now only when `is_staff`"),
+        (False, True, "unsafe", "to no scope, and now to every scope"),
+        (True, is_staff, "breaking", "to every scope, and now only when `is_staff`"),
+        (is_staff, False, "breaking", "only when `is_staff`, and now to no scope"),
+    ],
+)
+def test_a_condition_that_may_let_more_scopes_in_is_unsafe(old, new, severity, message):
+    assert changes(named(lambda: 1, when=old), named(lambda: 1, when=new)) == [(severity, f"it was offered {message}")]
+
+
+def test_a_marker_around_a_condition_is_no_change():
+    assert changes(named(lambda: 1, when=is_staff), named(lambda: 1, when=IgnoreDepends(is_staff, blocking=True))) == []
+
+
+def test_requirements_and_loaders_of_skills_are_compared():
+    plain, scoped = manifest(), Manifest.of(Toolbox(skills=[IgnoreDepends(ward_tools)], require=[patient]))
+    assert [(change.severity, str(change)) for change in (*scoped.compare(plain), *plain.compare(scoped))] == [
+        ("unsafe", "require=: `patient` was required, and tools may now run without it"),
+        ("breaking", "skills=: the loader `ward_tools` was removed, with the tools that it gave"),
+        ("breaking", "require=: `patient` is now required"),
+        ("compatible", "skills=: the loader `ward_tools` was added, and its tools are not compared"),
+    ]
+
+
+def test_a_damaged_list_of_requirements_is_refused(tmp_path):
+    (tmp_path / "tools.json").write_text('{"format": 1, "tools": {}, "require": "patient"}')
+    with pytest.raises(DeclarationError, match="At its top level, require"):
+        Manifest.read(tmp_path / "tools.json")
 
 
 @pytest.mark.slow

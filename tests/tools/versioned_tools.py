@@ -63,6 +63,24 @@ def toolbox():
     return Toolbox(tools=[visits, book, Tool.from_schema(schema), code, Snippets("style", {"tone": "Calm."})])
 
 
+def is_staff(who: int = IgnoreDepends(patient)) -> bool:
+    return who < 10
+
+
+def ward_tools(who: int = IgnoreDepends(patient)):
+    return None
+
+
+def scoped_toolbox():
+    """Pinned in `manifest_v1_scoped.json`."""
+    tools = [
+        view_action(name="rota", when=is_staff)(lambda: 1),
+        view_action(name="retired", when=False)(lambda: 1),
+        view_action(name="hours")(lambda: 1),
+    ]
+    return Toolbox(tools=tools, skills=[IgnoreDepends(ward_tools)], require=[patient])
+
+
 if __name__ == "__main__":
     if "--after-other-tools" in sys.argv:
         # `typing` caches equal types, so these spellings would stand in for the ones above.
