@@ -5,6 +5,7 @@ from types import FunctionType
 from typing import Any
 
 from skills_di.errors import DeclarationError
+from skills_di.injection.callables.signatures import name_of
 from skills_di.injection.plans.uses import Requirements
 from skills_di.injection.settings import Setting, is_loader, marker_for
 from skills_di.injection.state import Loader, Scope, Variable
@@ -31,6 +32,7 @@ class ModelChoice:
             raise DeclarationError(
                 "model= takes a name, a Model such as skills_di.models.OpenAIChat(name), or a loader of either."
             )
+        self._given = given
         setattr(self.loader, _CHOICE, self)
         self.setting = Setting(self.loader, "model")
         self._requirements = Requirements([self.setting.use])
@@ -42,6 +44,13 @@ class ModelChoice:
         """What `agent.model` gave stands for its own choice, so that a test can put it back."""
         earlier = vars(given).get(_CHOICE) if isinstance(given, FunctionType) else None
         return earlier if earlier is not None and earlier.loader is given else ModelChoice(given)
+
+    @property
+    def description(self) -> str:
+        """For a person: the model's name or, with no loader run, where it comes from."""
+        if self.fixed is not None:
+            return self.fixed.name
+        return f"the model from `{name_of(marker_for(self._given).dependency)}`"
 
     def implicits(self) -> set[Variable]:
         uses = [self.setting.use] if self.fixed is None else self._own_uses

@@ -1,5 +1,6 @@
 """`call`: one tool, with no model."""
 
+import asyncio
 import json
 from contextlib import suppress
 from typing import Any
@@ -31,7 +32,7 @@ def call(target: Target, name: str, arguments: str, *, yes: bool, as_json: bool)
         return decision
 
     with target.running() as runner:
-        sent = _checked(target, name, arguments)
+        sent = _checked(target, name, arguments, runner)
         result = runner.run(target.toolbox.call(name, sent, approver=approve))
     if as_json:
         terminal.out.json({"content": result.content, "is_error": result.is_error})
@@ -45,14 +46,18 @@ def call(target: Target, name: str, arguments: str, *, yes: bool, as_json: bool)
         _show(result, terminal.out)
 
 
-def _checked(target: Target, name: str, arguments: str) -> dict[str, Any]:
+def _checked(target: Target, name: str, arguments: str, runner: asyncio.Runner) -> dict[str, Any]:
     """The arguments. A mistake in the command is told apart from a failed call, and comes before any question."""
-    tool = target.tool(name)
+    target.check_required()
+    offer = target.view.catalog.declared()
+    if (declared := offer.get(name)) is None or declared.conditions:
+        offer = target.offer(runner)
+    tool = target.tool(name, offer)
     try:
         sent = read_arguments(arguments, target.view.runtime.limits)
     except ToolError as error:
         raise Failure(Exit.USAGE, str(error)) from None
-    target.check_bound(tool)
+    offer.check_call(tool, target.view.runtime.policy, target.scope())
     return sent
 
 

@@ -13,6 +13,7 @@ from skills_di.cli.reporting import reported
 from skills_di.cli.settings import Settings
 from skills_di.cli.stores import existing_store
 from skills_di.cli.targets import load
+from skills_di.cli.variables import give_variables
 
 app = Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -24,6 +25,9 @@ Variables = Annotated[
     list[str] | None, Option("--set-env", metavar="NAME=VARIABLE", help="Bind one from the environment, for a secret.")
 ]
 Files = Annotated[list[str] | None, Option("--set-file", metavar="NAME=PATH", help="Bind one from a file.")]
+TemplateVariables = Annotated[
+    list[str] | None, Option("--var", metavar="NAME=VALUE", help="Give a template's variable. Repeatable.")
+]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Yes = Annotated[bool, Option("--yes", "-y", help="Approve every call that needs approval.")]
 SetUp = Annotated[bool, Option("--setup/--no-setup", help="First run the skills' setup(), which may add tools.")]
@@ -63,14 +67,14 @@ def inspect(
 ) -> None:
     """Show what the model can set, and what is hidden.
 
-    No loader runs, and no secret is shown.
+    Only the loaders that decide which tools are offered run, and no secret is shown.
     """
     from skills_di.cli import inspection, outline
 
     with reported() as terminal:
         target = load(reference, Settings(values, variables, files), terminal)
-        with target.listing(set_up=setup):
-            report = inspection.report(target, tools or ())
+        with target.listing(set_up=setup) as runner:
+            report = inspection.report(target, tools or (), runner)
         if as_json:
             terminal.out.json(report)
         else:
@@ -102,6 +106,7 @@ def chat(
     values: Values = None,
     variables: Variables = None,
     files: Files = None,
+    template_variables: TemplateVariables = None,
     session: SessionId = None,
     store: OtherStore = None,
     model: ModelName = None,
@@ -115,6 +120,7 @@ def chat(
 
     with reported() as terminal:
         target = load(reference, Settings(values, variables, files), terminal)
+        give_variables([target], template_variables)
         conversation.chat(target, conversation.ChatOptions(session, store, model, yes))
 
 
@@ -125,6 +131,7 @@ def run(
     values: Values = None,
     variables: Variables = None,
     files: Files = None,
+    template_variables: TemplateVariables = None,
     session: SessionId = None,
     store: OtherStore = None,
     model: ModelName = None,
@@ -141,6 +148,7 @@ def run(
         if not (question and question.strip()):
             raise Failure(Exit.USAGE, "there is no question. Give it after the target, or on stdin.")
         target = load(reference, Settings(values, variables, files), terminal)
+        give_variables([target], template_variables)
         options = conversation.ChatOptions(session, store, model, yes)
         conversation.run(target, question.strip(), options, verbose=verbose, as_json=as_json)
 
@@ -263,6 +271,7 @@ def worker(
     values: Values = None,
     variables: Variables = None,
     files: Files = None,
+    template_variables: TemplateVariables = None,
     store: OtherStore = None,
     address: Annotated[
         str | None, Option(metavar="HOST:PORT", help="By default TEMPORAL_ADDRESS, or localhost:7233.")
@@ -282,6 +291,7 @@ def worker(
                 raise Failure(Exit.USAGE, f"two agents are named `{name}`. Rename one, as in other={reference}.")
             targets[name] = load(reference, Settings(values, variables, files), terminal)
             targets[name].use_store(store)
+        give_variables([*targets.values()], template_variables)
         serving.worker(targets, terminal, address=address, namespace=namespace, task_queue=task_queue)
 
 

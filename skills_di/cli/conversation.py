@@ -67,6 +67,7 @@ def chat(target: Target, options: ChatOptions) -> None:
                 transcript.question(text)
                 conversation.turn(text)
             return
+        target.check_tools(conversation.runner)  # A turn would find the same, but only once a message is typed.
         waiting = conversation.runner.run(conversation.session.pending())
         _greet(target, conversation.session, options)
         while True:
@@ -87,7 +88,7 @@ def chat(target: Target, options: ChatOptions) -> None:
 
 
 def _greet(target: Target, session: Session, options: ChatOptions) -> None:
-    model = options.model or getattr(runtime_of(target.as_agent()).model.fixed, "name", "the scope's model")
+    model = options.model or runtime_of(target.as_agent()).model.description
     target.terminal.note(f"{target.reference} on {model}. Ctrl-C stops a turn, Ctrl-D ends the chat.")
     if session.id is not None:
         earlier = len(session.messages)
@@ -158,7 +159,9 @@ def _opened(target: Target, options: ChatOptions, watch: Callable[[Event], None]
     elif options.store is not None:
         raise Failure(Exit.USAGE, "only a session with an id is stored. Add --session ID.")
     with target.running() as runner:
-        target.check_bound()
+        target.check_required()
+        runtime = runtime_of(agent)
+        runtime.check(runtime.catalog.declared(), target.scope(), runtime.tool_runtime.read_only)
         session = agent.session(options.session, scopes=target.view.overrides)
         if options.model is not None:
             runner.run(session.configure(model=options.model))

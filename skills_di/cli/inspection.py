@@ -1,6 +1,11 @@
-"""What `inspect` finds, as JSON data. It reads graphs and runs no loader."""
+"""What `inspect` finds, as JSON data. It reads graphs, and runs only the loaders that decide the offer.
 
+A key for something that the target does not use, such as `when`, is left out.
+"""
+
+import asyncio
 from collections.abc import Hashable, Iterator, Sequence
+from contextlib import nullcontext
 from datetime import date
 from decimal import Decimal
 from pathlib import PurePath
@@ -9,6 +14,7 @@ from uuid import UUID
 
 from skills_di import Implicit
 from skills_di.agent.hosting import runtime_of
+from skills_di.cli.reporting import explain
 from skills_di.cli.targets import Target
 from skills_di.cli.type_names import schema_type, type_name
 from skills_di.injection.callables import hints
@@ -16,21 +22,35 @@ from skills_di.injection.callables.signatures import EMPTY, Kind, Signature, key
 from skills_di.injection.keepers.recipes import building_scope, recipe_for
 from skills_di.injection.plans.graph import Node, Resolver, Slot, Source, same_value
 from skills_di.injection.plans.injector import Purpose, reader_of
+from skills_di.injection.settings import Setting
 from skills_di.injection.state import Entry, Override, Scope, caster_of
 from skills_di.json_values import to_json_value
-from skills_di.tools.hosting import Blueprint, Use
+from skills_di.tools.hosting import Blueprint, Offer, Use
 
 FORMAT = 1
 Json = dict[str, Any]
 
 
-def report(target: Target, only: Sequence[str]) -> Json:
-    """Of the named tools, or of all if none is named."""
-    offered = target.view.catalog.declared().tools
-    only = [target.tool(name).name for name in only]
+def report(target: Target, only: Sequence[str], runner: asyncio.Runner | None) -> Json:
+    """Of the named tools, or of all if none is named. With a `runner`, the skills are set up."""
+    known = target.view.catalog.declared()
     reader, runtime = _Reader(target), target.view.runtime
     # All are read: another tool's graph may show that an implicit here is part of a secret.
-    tools = {name: reader.tool(tool) for name, tool in offered.items()}
+    tools = {name: reader.tool(tool) for name, tool in known.tools.items()}
+    scoped = _from_the_scope(target, reader)
+    if target.varies:
+        deciding = [*scoped.get("skills", ()), *(tool["when"] for tool in tools.values() if tool.get("when"))]
+        offer = _offer(target, [*scoped.get("require", ()), *deciding], runner)
+        if isinstance(offer, str):
+            scoped["offer"] = {"tools": None, "problem": offer}
+            if any(known.get(name) is None for name in only):
+                target.terminal.note(f"Cannot tell what is offered: {offer}")
+        else:
+            given = {name: tool for name, tool in offer.tools.items() if name not in tools}
+            tools |= {name: reader.tool(tool) | {"scoped": True} for name, tool in given.items()}
+            scoped["offer"] = {"tools": [*offer.tools], "problem": None}
+            known = known.with_tools(given)
+    only = [target.tool(name, known).name for name in only]
     templates = runtime_of(target.agent).templates if target.agent else []
     template_tools: list[Json] = []
     for described in (reader.tool(tool) for template in templates for tool in template.tools.values()):
@@ -45,10 +65,39 @@ def report(target: Target, only: Sequence[str]) -> Json:
         "tools": [tools[name] for name in only or tools],
         "template_tools": [] if only else template_tools,
         "policy": policy,
+        **scoped,
         "implicits": reader.implicits(),
     }
     hidden: Json = target.terminal.secrets.hide_within(found)
     return hidden
+
+
+def _from_the_scope(target: Target, reader: "_Reader") -> Json:
+    """The arguments of the agent or toolbox that it takes from the scope."""
+    found: Json = {}
+    if target.agent is not None:
+        agent = runtime_of(target.agent)
+        if agent.model.fixed is None:
+            found["model"] = reader.model(agent.model.setting)
+        found |= {setting.name: reader.setting(setting) for setting in agent.prompt_loaders}
+    if loaders := target.view.catalog.loaders:
+        found["skills"] = [reader.setting(loader.setting) for loader in loaders]
+    if required := (runtime := target.view.runtime).required:
+        found["require"] = [reader.required(each, bound=runtime.is_bound(each, target.scope())) for each in required]
+    return found
+
+
+def _offer(target: Target, deciding: Sequence[Json], runner: asyncio.Runner | None) -> Offer | str:
+    """What is offered, or why that cannot be told. `deciding` are the trees of the loaders that it depends on."""
+    if unbound := sorted({name for tree in deciding for name in _unbound(tree)}):
+        return f"{', '.join(f'`{name}`' for name in unbound)} {'is' if len(unbound) == 1 else 'are'} not bound."
+    if runner is None and target.view.catalog.setups:
+        return "a skill's setup() has to run first. --setup runs it."
+    try:
+        with target.running() if runner is None else nullcontext(runner) as running:
+            return target.offer(running)
+    except Exception as error:
+        return explain(error)
 
 
 class _Reader:
@@ -65,10 +114,12 @@ class _Reader:
 
     def tool(self, blueprint: Blueprint) -> Json:
         schema = blueprint.copy_of_schema()
-        uses = blueprint.uses()
+        uses = iter(blueprint.own_uses)
         loaded = self._parameters(next(uses)) if blueprint.injector else []
         predicate = self.hook(next(uses)) if blueprint.options.predicate else None
-        inner = [parameter for use in uses for parameter in self._parameters(use) if not parameter["visible"]]
+        condition = blueprint.options.condition
+        when = {} if condition is None else self.setting(condition.setting)
+        inner = [*self._inner(blueprint)]
         fields = getattr(blueprint.parameters, "fields", {})
         loaders = {parameter["name"]: parameter["loader"] for parameter in loaded if parameter["visible"]}
         visible = [
@@ -92,8 +143,37 @@ class _Reader:
             "schema": schema,
             "parameters": [*visible, *hidden],
             "inner": inner,
-            "unbound": sorted({name for p in (*hidden, *inner, predicate or {}) for name in _unbound(p)}),
-        }
+            "unbound": sorted({name for p in (*hidden, *inner, predicate or {}, when) for name in _unbound(p)}),
+        } | ({"when": blueprint.options.when is not False and when} if when else {})
+
+    def _inner(self, blueprint: Blueprint) -> Iterator[Json]:
+        """The hidden parameters and the conditions of the tools that it calls."""
+        for called in blueprint.calls:
+            yield from (p for use in called.own_uses for p in self._parameters(use) if not p["visible"])
+            if (condition := called.options.condition) is not None and called.options.when is not False:
+                yield {"name": "when", "visible": False, "type": "bool", "loader": self.setting(condition.setting)}
+            yield from self._inner(called)
+
+    def setting(self, setting: Setting) -> Json:
+        """The tree of its loader."""
+        [parameter] = self._parameters(setting.use)
+        loader: Json = parameter["loader"]
+        return loader
+
+    def model(self, setting: Setting) -> Json:
+        """`agent.model` only hands on what the user's loader gives, so it is shown only if it is overridden."""
+        tree = self.setting(setting)
+        return tree if "by" in tree else tree["inputs"][0]["loader"]
+
+    def required(self, implicit: Implicit[Any], *, bound: bool) -> Json:
+        """Its own default does not satisfy `require=`."""
+        [parameter] = self._parameters(Use(reader_of(implicit), Purpose.HOOK, 0, ()))
+        tree: Json = parameter["loader"]
+        if not bound:
+            self._implicits[implicit] = ({"state": "unbound"}, EMPTY)
+            return tree | {"state": "unbound"}
+        # A tool's provider may be what binds it, which this graph does not show.
+        return tree | {"state": "bound", "by": "provider"} if tree["state"] == "unbound" else tree
 
     def hook(self, use: Use) -> Json:
         return {"name": name_of(use.injector.function), "inputs": self._parameters(use)}

@@ -23,6 +23,8 @@ def lock(target: Target, path: Path, *, set_up: bool) -> None:
     _show(old.compare(current) if old else [], target.terminal.out)
     count = len(json.loads(current.to_json())["tools"])
     target.terminal.note(f"Locked {count} tool{'' if count == 1 else 's'} in {path}.")
+    for loader in target.view.catalog.loaders:
+        target.terminal.note(f"The tools that `{loader.name}` gives depend on the scope, and are not in it.")
 
 
 def diff(target: Target, path: Path, *, set_up: bool, strict: bool, as_json: bool) -> None:

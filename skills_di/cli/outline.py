@@ -12,10 +12,11 @@ _MARGIN = len("  approval  ")
 
 
 def draw(report: Json, screen: Screen) -> None:
+    offer = report.get("offer")
     for tool in report["tools"]:
-        _tool(tool, screen)
+        _tool(tool, screen, *_standing(tool, offer))
         screen.say()
-    if not report["tools"]:
+    if not report["tools"] and offer is None:
         screen.say("No tools are on offer.")
     for tool in report["template_tools"]:
         _tool(tool, screen, "for templates only")
@@ -24,7 +25,46 @@ def draw(report: Json, screen: Screen) -> None:
         screen.say(("policy", "bold"), f" {report['policy']['name']}")
         _section("hidden", report["policy"]["inputs"], {}, screen)
         screen.say()
+    _from_the_scope(report, screen)
+    if offer is not None:
+        _offer(offer, screen)
     _implicits(report["implicits"], screen)
+
+
+def _standing(tool: Json, offer: Json | None) -> list[str]:
+    if tool.get("scoped"):
+        return ["from a loader"]
+    is_withheld = offer is not None and offer["tools"] is not None and tool["name"] not in offer["tools"]
+    return ["not offered"] if is_withheld else []
+
+
+def _from_the_scope(report: Json, screen: Screen) -> None:
+    trees: list[tuple[str, Json]] = [
+        (name, report[name]) for name in ("model", "prompt", "personality") if name in report
+    ]
+    trees += [(name, tree) for name in ("skills", "require") for tree in report.get(name, ())]
+    if trees:
+        screen.say(("from the scope", "bold"))
+        margin = max(_MARGIN, *(len(name) + 4 for name, _ in trees))
+        for name, tree in trees:
+            _tree(name, tree, margin, screen)
+        screen.say()
+
+
+def _tree(title: str, loader: Json, margin: int, screen: Screen) -> None:
+    screen.say((f"  {title}".ljust(margin), "magenta"), *_loader(loader), hang=margin + 4)
+    _inputs(loader, " " * margin, screen)
+
+
+def _offer(offer: Json, screen: Screen) -> None:
+    screen.say(("offered", "bold"))
+    if offer["tools"] is None:
+        # Each line is indented, so that an error's text cannot pass for another part of the outline.
+        for line in f"cannot tell: {offer['problem']}".split("\n"):
+            screen.say((f"  {line}", "yellow"), hang=2)
+    else:
+        screen.say(f"  {', '.join(offer['tools']) or 'no tools'}", hang=2)
+    screen.say()
 
 
 def _tool(tool: Json, screen: Screen, *notes: str) -> None:
@@ -36,6 +76,10 @@ def _tool(tool: Json, screen: Screen, *notes: str) -> None:
     summary = " ".join(tool["description"].split("\n\n")[0].split())
     kind = (f" ({', '.join(traits)})", "yellow" if tool["writes"] else "green")
     screen.say((tool["name"], "bold"), kind, f"  {summary}", hang=2)
+    if tool.get("when") is False:
+        screen.say(("  when".ljust(_MARGIN), "magenta"), "never")
+    elif "when" in tool:
+        _tree("when", tool["when"], _MARGIN, screen)
     properties = tool["schema"].get("properties", {})
     _section("visible", [p for p in tool["parameters"] if p["visible"]], properties, screen)
     _section("hidden", [p for p in tool["parameters"] if not p["visible"]], {}, screen)

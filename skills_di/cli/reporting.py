@@ -13,10 +13,11 @@ import typer
 
 from skills_di.cli.exits import Exit, Failure, code_of
 from skills_di.cli.terminal import Terminal
-from skills_di.errors import SkillsError, UnboundError
+from skills_di.errors import SkillsError, TemplateError, UnboundError
 from skills_di.injection.implicit import all_implicits
 
 _FRAME = re.compile(r'^  File "(.+)", line (\d+).*\n(?:    .*\n)*', re.MULTILINE)
+_MISSING_VARIABLE = re.compile(r"(?P<problem>.*? there is no variable `(?P<name>[^`]+)`.*) Give it in variables=.*")
 _LIBRARIES = ("<", str(Path(__file__).parents[1]), *map(sysconfig.get_path, ("stdlib", "purelib", "platlib")))
 
 
@@ -49,6 +50,8 @@ def explain(error: BaseException) -> str:
         problem = str(error).rpartition("\n\n")[0] or f"`{name[1]}` is not bound."
         secret = any(implicit.secret for implicit in all_implicits() if implicit.name == name[1])
         return f"{problem}\n\nGive it with {option_for(name[1], secret=secret)}."
+    if isinstance(error, TemplateError) and (missing := _MISSING_VARIABLE.fullmatch(str(error))):
+        return f"{missing['problem']} Give it with --var {missing['name']}=VALUE."
     return str(error) if isinstance(error, SkillsError) else summary(error)
 
 

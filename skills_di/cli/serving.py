@@ -27,7 +27,7 @@ def stdio(target: Target, name: str) -> None:
             os.dup2(2, 1)
 
     with target.running() as runner:
-        target.check_bound()
+        target.check_tools(runner)
         if sys.stdin.isatty():
             target.terminal.note("Serving MCP on stdin and stdout, for a client that starts this. Ctrl-C stops it.")
         runner.run(_until_terminated(serve()))
@@ -48,7 +48,7 @@ def http(
     terminal = target.terminal
     with target.running() as runner:
         if identify is None:
-            target.check_bound()
+            target.check_tools(runner)
         if not _is_loopback(host):
             if identify is None:
                 terminal.note("with no --identify, anyone who can reach this port can call the tools.", "warning")

@@ -43,10 +43,15 @@ class Settings(NamedTuple):
         forms = {"--set": "VALUE", "--set-env": "VARIABLE", "--set-file": "PATH"}
         for (option, form), items in zip(forms.items(), self, strict=True):
             for item in items or ():
-                name, equals, text = item.partition("=")
-                if not (name and equals):
-                    raise Failure(Exit.USAGE, f"{option} takes NAME={form}.")
-                yield option, name, text
+                yield option, *split(item, option, form)
+
+
+def split(item: str, option: str, form: str) -> tuple[str, str]:
+    """The name, and what follows the first `=`."""
+    name, equals, text = item.partition("=")
+    if not (name and equals):
+        raise Failure(Exit.USAGE, f"{option} takes NAME={form}.")
+    return name, text
 
 
 def _implicit(name: str, runtime: Runtime) -> Implicit[Any]:

@@ -6,6 +6,8 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from typing import Any
 
+from fast_depends.dependencies import Dependant
+
 from skills_di import SkillsAgent, SkillSet, Tool, Toolbox
 from skills_di.agent.hosting import agent_around, runtime_of
 from skills_di.cli.exits import Exit, Failure
@@ -40,19 +42,41 @@ class Target:
         scope = agent.over(current_scope.get()).kept_by(agent, session, session.secrets)
         return scope.under(self.view.overrides, "session", session)
 
-    def tool(self, name: str) -> Blueprint:
-        """The tool on offer with this name, on the wire or as declared."""
-        offer = self.view.catalog.declared()
+    @property
+    def varies(self) -> bool:
+        """True if loaders decide which tools are offered."""
+        declared = self.view.catalog.declared()
+        return declared.varies or declared.has_conditions
+
+    def offer(self, runner: asyncio.Runner) -> Offer:
+        """What is offered under the settings. This runs each `when` and each loader of skills, if it has any."""
+        declared = self.view.catalog.declared()
+        if not self.varies:
+            return declared
+        view = self.view.for_conversation(None)
+        assert view.conversation is not None
+        try:
+            return runner.run(view.offer())
+        finally:
+            # A secret that came from a loader may be in a tool's description, or in an error.
+            self.terminal.secrets.update(view.conversation.keeper.secrets)
+
+    def tool(self, name: str, offer: Offer) -> Blueprint:
+        """The offer's tool with this name, on the wire or as declared."""
         if (tool := offer.get(name)) is None:
             raise Failure(Exit.USAGE, str(unknown_tool(name, offer.tools)))
         if tool.name not in offer.tools:
             raise Failure(Exit.USAGE, f"`{tool.name}` may write, and {self.reference} is read-only.")
         return tool
 
-    def check_bound(self, tool: Blueprint | None = None) -> None:
-        """Raise `UnboundError` now for what this tool, or any, would lack when called."""
-        offer = self.view.catalog.declared()
-        (offer if tool is None else Offer({tool.name: tool}, hooks=offer.hooks)).check(self.scope())
+    def check_required(self) -> None:
+        self.view.runtime.check_required(self.scope())
+
+    def check_tools(self, runner: asyncio.Runner) -> None:
+        """Raise `UnboundError` now for what it takes to find the offer, or for what an offered tool would lack."""
+        self.check_required()
+        self.view.catalog.declared().check(self.scope())
+        self.offer(runner).check(self.scope())
 
     def use_store(self, place: str | None) -> None:
         """Keep sessions there, and logs if they go with the sessions."""
@@ -82,12 +106,12 @@ class Target:
                 runner.run(self._close())
 
     @contextmanager
-    def listing(self, *, set_up: bool) -> Iterator[None]:
+    def listing(self, *, set_up: bool) -> Iterator[asyncio.Runner | None]:
         """For a block that only reads the tools. `setup` may add some, but may also connect to things."""
-        with self.running() if set_up else nullcontext():
+        with self.running() if set_up else nullcontext() as runner:
             if not set_up and self.view.catalog.setups:
                 self.terminal.note("A skill's setup() did not run, and may find more tools. --setup runs it.")
-            yield
+            yield runner
 
     async def _close(self) -> None:
         await self.view.runtime.close()  # A view's own `close` would leave the skills set up.
@@ -138,4 +162,6 @@ def _is_target(value: Any) -> bool:
 def _is_addable(value: Any) -> bool:
     if isinstance(value, type):
         return issubclass(value, SkillSet) and value is not SkillSet
-    return isinstance(value, SkillSet | Prefixed | Tool) or (callable(value) and declared_options(value) is not None)
+    if isinstance(value, SkillSet | Prefixed | Tool | Dependant):
+        return True
+    return callable(value) and declared_options(value) is not None

@@ -82,6 +82,10 @@ class Offer:
     def _conditions(self) -> tuple[Condition, ...]:
         return tuple(dict.fromkeys(condition for tool in self._all.values() for condition in tool.conditions))
 
+    @property
+    def has_conditions(self) -> bool:
+        return bool(self._conditions)
+
     def with_tools(self, more: Mapping[str, Blueprint], guidance: Sequence[Guidance] = ()) -> "Offer":
         return self._with({**self._all, **more}, (*self._guidance, *guidance), self._met) if more or guidance else self
 
@@ -121,6 +125,11 @@ class Offer:
     def check(self, scope: Scope) -> None:
         """Raise if a hook, a condition, or a tool that is known to be offered needs what cannot be supplied."""
         self._requirements.check(scope)
+
+    def check_call(self, tool: Blueprint, policy: Use | None, scope: Scope) -> None:
+        """`check`, for what one call of one of its tools runs."""
+        uses = [use for each in tool.reachable(self._met) for use in each.own_uses]
+        Requirements(uses if policy is None else [policy, *uses]).check(scope)
 
     @cached_property
     def _requirements(self) -> Requirements:

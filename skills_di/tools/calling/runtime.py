@@ -96,15 +96,18 @@ class Runtime:
     def check_required(self, caller: Scope, overrides: tuple[Override, ...] = ()) -> None:
         """Raise `UnboundError` unless someone binds each implicit of `require=`. Its own default does not count."""
         for implicit in self.required:
-            if not (
-                implicit in caller.entries
-                or any(override.key is implicit for override in (*overrides, *self.keeper.overrides))
-                or any(implicit in defaults_of(provider) for provider in self.providers)
-            ):
+            if not self.is_bound(implicit, caller, overrides):
                 raise UnboundError(
                     f"this agent or toolbox requires `{implicit.name}`, which is not bound. "
                     f"Bind it with scopes=[{implicit.name}.bind(...)] or `with scope(...)`."
                 )
+
+    def is_bound(self, implicit: Implicit[Any], caller: Scope, overrides: tuple[Override, ...] = ()) -> bool:
+        return (
+            implicit in caller.entries
+            or any(override.key is implicit for override in (*overrides, *self.keeper.overrides))
+            or any(implicit in defaults_of(provider) for provider in self.providers)
+        )
 
     def note_served(self, identity: Identity) -> None:
         """Warn, once, of a call with no identity among calls that have one. It has usually been lost on the way."""
