@@ -1,8 +1,10 @@
 """The limits of an agent or a toolbox."""
 
 from dataclasses import dataclass, fields
+from typing import Any
 
 from skills_di.errors import DeclarationError
+from skills_di.plain_arguments import require_values
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -41,6 +43,7 @@ class Limits:
             raise DeclarationError("`lease_seconds` is at most 86,400. A running turn renews its lease by itself.")
 
 
-def require_positive(name: str, value: object, *, whole: bool) -> None:
+def require_positive(name: str, value: Any, *, whole: bool) -> None:
     if not (isinstance(value, int | float) and value > 0 and (isinstance(value, int) or not whole)):
+        require_values(**{name: value})
         raise DeclarationError(f"`{name}` must be a positive {'whole ' if whole else ''}number, not {value!r}.")

@@ -21,6 +21,7 @@ from skills_di.injection.scopes import Scopes, read_scopes
 from skills_di.injection.state import NO_SCOPE, Loader, current_scope
 from skills_di.limits import Limits, require_positive
 from skills_di.models import Model
+from skills_di.plain_arguments import require_values
 from skills_di.prompts.template import Template
 from skills_di.records import SessionInfo
 from skills_di.stores import MemoryStore, Store, open_store
@@ -80,6 +81,7 @@ class SkillsAgent:
         limits: Limits = DEFAULT_LIMITS,
         name: str | None = None,
     ) -> None:
+        require_values(variables=variables, name=name)
         require_positive("max_steps", max_steps, whole=True)
         choice = ModelChoice.of(model)
         prompts = tuple(
@@ -88,6 +90,7 @@ class SkillsAgent:
         opened: list[Store] = []
         store = MemoryStore() if store is None else _open(store, opened)
         if not callable(getattr(store, "acquire", None)):
+            require_values(store=store)
             raise DeclarationError('store= takes a Store or a URL, such as "sqlite:///sessions.db".')
         self._toolbox = Toolbox(
             skills=skills,
@@ -222,6 +225,7 @@ class SkillsAgent:
         Each call is a fresh session, under the caller's scope with this agent's own on top. It obeys the caller's
         read-only mode and policy, adds to the caller's usage, and refuses its own calls that need approval.
         """
+        require_values(functions_are_values=True, output=output)
         access = Access.VIEW if self._agent_runtime.tool_runtime.read_only else Access.DELEGATE
         options = Options(
             access=access, name=name, description=description, timeout=timeout, approval=approval, when=when

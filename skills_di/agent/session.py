@@ -23,6 +23,7 @@ from skills_di.events import ApprovalRequested, Event, TurnEnded
 from skills_di.injection.running.threads import on_thread
 from skills_di.injection.scopes import Scopes, read_scopes
 from skills_di.messages import Message, ToolCall, Usage
+from skills_di.plain_arguments import require_values
 from skills_di.tools.audit.logs import active_log, delete_logs
 from skills_di.tools.calling.frame import open_frames
 from skills_di.tools.calling.identity import Identity, identities_in_scope, require_identities
@@ -49,6 +50,7 @@ class Session:
         *,
         is_default: bool = False,
     ) -> None:
+        require_values(id=session_id, history=history, variables=variables)
         if session_id is not None and not (isinstance(session_id, str) and session_id):
             raise UsageError("a session's id is a non-empty string, or None for one that is not stored.")
         self._agent = agent
@@ -145,6 +147,7 @@ class Session:
 
     async def deny(self, call_id: str, reason: str = "") -> None:
         """Refuse a pending call. The model reads the reason at the next `resume`."""
+        require_values(reason=reason)
         async with self._turn() as turn:
             await turn.deny(call_id, reason)
 
@@ -166,6 +169,7 @@ class Session:
         The turn waits for it, so one on `tool_calls` sees each call before it runs. If it fails, that is logged and the
         turn goes on. Returns a function that unsubscribes.
         """
+        require_values(functions_are_values=True, subscriber=subscriber)
         identity = self._agent.tool_runtime.identity_sync(self._overrides)
         self._conversation_of(identity).refresh_sync()
         self._subscriptions = self._subscriptions or Subscriptions()
@@ -173,6 +177,7 @@ class Session:
 
     async def attach(self, name: str, rows: Iterable[Any]) -> None:
         """Append rows to a data table, new or not, which tools get through `data_tables` and the model never sees."""
+        require_values(name=name, rows=rows)
         row = row_format.table(name, table_rows(name, rows))
         async with self._turn() as turn:
             await turn.add(row)
@@ -279,5 +284,6 @@ class Session:
 
 def _checked(text: object) -> str:
     if not isinstance(text, str):
+        require_values(text=text)
         raise UsageError(f"a message is text, not {type(text).__name__}.")
     return text

@@ -5,6 +5,7 @@ from typing import Any
 
 from skills_di.agent.state import rows
 from skills_di.errors import UsageError
+from skills_di.plain_arguments import require_values
 from skills_di.records import Row
 
 _SETTINGS: dict[str, tuple[str, Callable[[Any], bool]]] = {
@@ -20,5 +21,6 @@ def config_row(settings: Mapping[str, Any]) -> Row:
             raise UsageError(f"`{name}` is not a setting. A session has: {', '.join(_SETTINGS)}.")
         wanted, fits = _SETTINGS[name]
         if value is not None and not fits(value):
+            require_values(**{name: value})
             raise UsageError(f"`{name}` must be {wanted} or None, not {value!r}.")
     return rows.config(settings)

@@ -8,6 +8,7 @@ from skills_di.errors import CastError, DeclarationError, UnboundError, UsageErr
 from skills_di.injection.callables.signatures import EMPTY
 from skills_di.injection.running.supervision import load_sync
 from skills_di.injection.state import Override, Variable, current_scope
+from skills_di.plain_arguments import require_values
 
 T = TypeVar("T")
 NO_DEFAULT: Any = object()
@@ -27,6 +28,8 @@ class Implicit(Variable, Generic[T]):
     """
 
     def __init__(self, name: str, default: T = NO_DEFAULT, *, identity: bool = False, secret: bool = False) -> None:
+        require_values(name=name, identity=identity, secret=secret)
+        require_values(functions_are_values=True, default=default)
         if not isinstance(name, str) or not name:
             raise DeclarationError('an Implicit needs a name, as in Implicit[int]("patient").')
         self.name = self.__name__ = self.__qualname__ = name

@@ -6,6 +6,7 @@ from typing import Any, Literal, TypeVar
 from skills_di.errors import DeclarationError
 from skills_di.injection.callables.signatures import LIFETIME, name_of
 from skills_di.injection.state import Variable
+from skills_di.plain_arguments import require_values
 
 L = TypeVar("L", bound=Callable[..., Any])
 
@@ -21,6 +22,7 @@ def lifetime(owner: Literal["agent", "identity", "session"]) -> Callable[[L], L]
     which one must be an identity: a pool for each org. It sees only those and the agent's bindings. Past
     `Limits(held_identities=)` the least recently used closes, but never while it is in use.
     """
+    require_values(owner=owner)
     if owner not in ("agent", "identity", "session"):
         raise DeclarationError('a lifetime is "agent", "identity" or "session", as in @lifetime("agent").')
 

@@ -8,12 +8,14 @@ from fast_depends.dependencies import Dependant
 from skills_di.errors import DeclarationError
 from skills_di.injection.callables.fastapi_params import AppDependency
 from skills_di.injection.callables.hints import remember_local_names
+from skills_di.plain_arguments import require_values
 
 
 class Marker(Dependant):
     """Says that a parameter has a loader. A `Dependant` of any other class is hidden, as fast-depends means it."""
 
     def __init__(self, loader: Callable[..., Any], *, visible: bool, use_cache: bool, cast: bool, blocking: bool):
+        require_values(use_cache=use_cache, cast=cast, blocking=blocking)
         if not callable(loader):
             raise DeclarationError(
                 f"a marker takes a loader (a callable or an Implicit), not a {type(loader).__name__}. "

@@ -10,6 +10,7 @@ from weakref import WeakKeyDictionary
 from skills_di.injection.callables.casting import Caster
 from skills_di.injection.callables.signatures import EMPTY, Signature
 from skills_di.injection.secrets import Secrets
+from skills_di.plain_arguments import ScopedValue
 
 Loader = Callable[..., Any]
 CACHE_SIZE = 256
@@ -22,7 +23,7 @@ def remember(cache: dict[Any, Any], key: Hashable, value: Any) -> None:
     cache[key] = value
 
 
-class Variable:
+class Variable(ScopedValue):
     """The base of `Implicit`. Plans need to recognise an implicit, and `Implicit` itself is built on plans."""
 
     name: str

@@ -9,6 +9,7 @@ from pydantic import PrivateAttr
 from skills_di._extras import needs_extra
 from skills_di.agent.hosting import run_sync
 from skills_di.integrations.approvals import Arguments, Questions, may_ask
+from skills_di.plain_arguments import require_values
 from skills_di.tools.hosting import ScopesHook, Toolbox, ToolResult, View, checked_hook, for_request, view_of
 
 with needs_extra("Exporting to LangChain", "langchain"):
@@ -33,6 +34,7 @@ def as_tools(
         pause: Interrupt the graph when a call needs approval and the toolbox has no approver. Resuming with the `id`
             in the interrupt's value approves the call, and anything else denies it. Otherwise such a call is refused.
     """
+    require_values(pause=pause)
     checked_hook(scopes, "scopes")
     catalog, questions = view_of(toolbox).catalog, Questions()
 

@@ -4,6 +4,7 @@ from typing import Any
 
 from skills_di._extras import needs_extra
 from skills_di.integrations.approvals import Questions, may_ask
+from skills_di.plain_arguments import require_values
 from skills_di.tools.hosting import (
     Blueprint,
     ScopesHook,
@@ -33,6 +34,7 @@ def as_tools(
         pause: Interrupt the run when a call needs approval and the toolbox has no approver. Otherwise such a call is
             refused.
     """
+    require_values(pause=pause)
     view, scopes = view_of(toolbox), checked_hook(scopes, "scopes")
     questions = Questions() if pause and view.approver is None else None
     return [_export(toolbox, tool, scopes, questions) for tool in view.catalog.declared().tools.values()]

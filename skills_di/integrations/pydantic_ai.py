@@ -7,6 +7,7 @@ from pydantic_core import SchemaValidator, core_schema
 
 from skills_di._extras import needs_extra
 from skills_di.integrations.approvals import Questions, may_ask
+from skills_di.plain_arguments import require_values
 from skills_di.tools.hosting import Blueprint, ScopesHook, Toolbox, ToolResult, View, checked_hook, for_request, view_of
 
 with needs_extra("Exporting to pydantic-ai", "pydantic-ai"):
@@ -33,6 +34,7 @@ def as_toolset(
         pause: End the run with `DeferredToolRequests` when a call needs approval and the toolbox has no approver.
             Otherwise such a call is refused.
     """
+    require_values(pause=pause)
     return _Toolset(toolbox, checked_hook(scopes, "scopes"), pause)
 
 

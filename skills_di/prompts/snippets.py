@@ -11,6 +11,7 @@ from skills_di.data_files import FilePath, read_json, read_toml
 from skills_di.errors import DeclarationError, ToolError
 from skills_di.injection.markers import IgnoreDepends
 from skills_di.json_values import spelling
+from skills_di.plain_arguments import require_values
 from skills_di.prompts.nearest import no_such
 from skills_di.tools.kinds.function import function_blueprint
 from skills_di.tools.options import Access, Options, When, legal_name
@@ -38,6 +39,7 @@ class Snippets(Tool):
     def __init__(
         self, name: str, texts: Mapping[str, Any], *, description: str = _DESCRIPTION, when: When = True
     ) -> None:
+        require_values(name=name, texts=texts)
         own = _flattened(texts, f"the snippets `{legal_name(name)}`")
         self._keys = sorted(own)
         if not own:
@@ -65,6 +67,7 @@ class Snippets(Tool):
         cls, path: FilePath, *, name: str | None = None, description: str = _DESCRIPTION, when: When = True
     ) -> "Snippets":
         """From a `.toml` or `.json` file, whose stem is the default name."""
+        require_values(path=path)
         path = Path(path)
         if (read := {".toml": read_toml, ".json": read_json}.get(path.suffix.lower())) is None:
             raise DeclarationError(f"{path} cannot hold snippets: its name must end in .toml or .json.")

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from skills_di.plain_arguments import require_values
 from skills_di.prompts.rendering import CompiledTemplate
 from skills_di.tools.tool import Tool
 
@@ -20,6 +21,7 @@ class Template:
     """
 
     def __init__(self, source: str, *, tools: Iterable[Tool | Callable[..., Any]] = ()) -> None:
+        require_values(source=source)
         self._compiled = CompiledTemplate(source, tools)
 
 

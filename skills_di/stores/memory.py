@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
+from skills_di.plain_arguments import require_values
 from skills_di.records import Cursor, Lease, LogEntry, Page, Row, SessionInfo, ToolVersion
 from skills_di.stores.locks import ProcessLock
 from skills_di.stores.refusals import check_id, check_limit, in_use, lease_lost, not_yours
@@ -32,6 +33,7 @@ class MemoryStore:
     """A `Store` in this process's memory. It keeps the very objects it is given, and the last `max_logs` entries."""
 
     def __init__(self, *, max_logs: int = 10_000) -> None:
+        require_values(max_logs=max_logs)
         self._lock = ProcessLock()
         self._sessions = OrderedDict[str, _Session]()  # The most recently changed comes last.
         self._versions: dict[tuple[str, str], ToolVersion] = {}

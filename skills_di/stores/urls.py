@@ -2,6 +2,7 @@
 
 from skills_di._extras import needs_extra
 from skills_di.errors import StoreError
+from skills_di.plain_arguments import require_values
 from skills_di.stores.memory import MemoryStore
 from skills_di.stores.protocol import Store
 
@@ -12,6 +13,7 @@ def open_store(url: str) -> Store:
     The URL and the extra are checked now; the database is opened, and its tables made, on first use. `sqlite://` and
     `sqlite:///:memory:` name no file, and give a new `MemoryStore`.
     """
+    require_values(url=url)
     if url in ("sqlite://", "sqlite:///:memory:"):
         return MemoryStore()
     if isinstance(url, str) and url.startswith("sqlite://"):

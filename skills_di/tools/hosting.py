@@ -7,6 +7,7 @@ from typing import TypeAlias, TypeVar
 from skills_di.errors import DeclarationError, UnboundError
 from skills_di.injection.plans.uses import Use
 from skills_di.injection.scopes import Scopes
+from skills_di.plain_arguments import require_values
 from skills_di.tools.audit.logs import logger, report
 from skills_di.tools.blueprint import Blueprint
 from skills_di.tools.calling.current import random_call_id
@@ -76,6 +77,7 @@ ScopesHook: TypeAlias = Callable[[Request], Scopes | Awaitable[Scopes | None] | 
 
 
 def checked_hook(hook: ScopesHook[Request] | None, name: str) -> ScopesHook[Request] | None:
+    require_values(functions_are_values=True, **{name: hook})
     if hook is not None and not callable(hook):
         raise DeclarationError(f"{name}= takes a function that returns scopes. Give fixed ones to Toolbox(scopes=).")
     return hook

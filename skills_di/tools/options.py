@@ -12,6 +12,7 @@ from skills_di.errors import DeclarationError
 from skills_di.injection.callables.signatures import name_of
 from skills_di.injection.plans.injector import Injector
 from skills_di.limits import require_positive
+from skills_di.plain_arguments import require_values
 from skills_di.tools.conditions import Condition
 
 LEGAL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
@@ -52,9 +53,11 @@ class Options:
     when: When = True
 
     def __post_init__(self) -> None:
+        require_values(name=self.name, description=self.description, parallel=self.parallel, idempotent=self.idempotent)
         if self.timeout is not None:
             require_positive("timeout", self.timeout, whole=False)
         if not (isinstance(self.approval, bool) or callable(self.approval)):
+            require_values(functions_are_values=True, approval=self.approval)
             raise DeclarationError("`approval` is True, False or a function of the tool's arguments.")
         _ = self.condition
 
@@ -81,6 +84,7 @@ class Options:
 
 def legal_name(name: str) -> str:
     if not (isinstance(name, str) and LEGAL_NAME.fullmatch(name)):
+        require_values(name=name)
         raise DeclarationError(
             f"{name!r} cannot be a tool's name, which is 1 to 64 of A-Z, a-z, 0-9, _ and -. Give it another with name=."
         )

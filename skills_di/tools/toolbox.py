@@ -9,6 +9,7 @@ from skills_di.errors import DeclarationError
 from skills_di.injection.implicit import Implicit
 from skills_di.injection.scopes import Scopes, read_scopes
 from skills_di.limits import Limits
+from skills_di.plain_arguments import require_values
 from skills_di.tools.audit.logs import Log, checked_log
 from skills_di.tools.bundles import Addable
 from skills_di.tools.calling.gates import Approver
@@ -54,6 +55,8 @@ class Toolbox:
         tracing: object = False,
         limits: Limits = DEFAULT_LIMITS,
     ) -> None:
+        require_values(read_only=read_only, tracing=tracing, limits=limits)
+        require_values(functions_are_values=True, approver=approver)
         log = None if log is None else checked_log(log)
         runtime = Runtime(
             read_scopes(scopes),
@@ -112,6 +115,9 @@ class Toolbox:
             approver: For this call, in place of the toolbox's.
             call_id: Becomes the idempotency key. Give the same one when retrying a call, and never a model's own id.
         """
+        if approver is not None or call_id is not None:
+            require_values(call_id=call_id)
+            require_values(functions_are_values=True, approver=approver)
         return await self._view.call(name, arguments, approver, call_id)
 
     def scoped(self, scopes: Scopes | None = None) -> "Toolbox":

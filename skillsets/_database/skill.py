@@ -12,6 +12,7 @@ from skillsets._database.declaration import Declaration, Query, check, runnable
 from skillsets._database.failures import explained
 from skillsets._database.results import run_read, run_write
 from skillsets._database.statement import Statement
+from skillsets._plain_arguments import require_values
 from skillsets._sql.engines import engine_factory
 from skillsets._sql.forks import dispose
 from skillsets._sql.transactions import Transaction, transaction
@@ -35,6 +36,7 @@ class Database(SkillSet):
             max_rows: The most rows in a result.
             timeout: The seconds after which a query is stopped and rolled back.
         """
+        require_values(max_rows=max_rows, timeout=timeout)
         if not isinstance(max_rows, int) or max_rows < 1:
             raise DeclarationError("Database: max_rows must be a whole number, 1 or more.")
         if not isinstance(timeout, int | float) or not 0 < timeout <= _LONGEST_TIMEOUT:
@@ -71,6 +73,7 @@ class Database(SkillSet):
 
         With `must_match`, a statement that matches no row rolls them all back.
         """
+        require_values(must_match=must_match)
         _require_sql(sql)
 
         def declare(declared: Declaration) -> Query:

@@ -12,6 +12,7 @@ from skillsets._knowledge import embedding
 from skillsets._knowledge.embedding import Embedder
 from skillsets._knowledge.passages import passages
 from skillsets._knowledge.tenants import Tenant, readable_keys, tenant_key
+from skillsets._plain_arguments import require_values
 
 _DOCUMENT_CHARS = 5_000_000
 _NAME_CHARS = 500
@@ -36,6 +37,7 @@ class KnowledgeBase:
         collection: str = "knowledge",
         api_key: str | None = None,
     ) -> None:
+        require_values(location=location, collection=collection, api_key=api_key)
         if not (isinstance(collection, str) and re.fullmatch(r"[A-Za-z0-9_-]{1,255}", collection)):
             raise DeclarationError("KnowledgeBase: a collection's name is 1 to 255 of A-Z, a-z, 0-9, _ and -.")
         with needs_extra("Knowledge", "knowledge"):
@@ -53,6 +55,7 @@ class KnowledgeBase:
             tenant: Who may read them, as in `{org: "acme"}`; or None, for everyone.
             embedder: By default, the one in the caller's scope. It must be the one that the agent searches with.
         """
+        require_values(documents=documents, tenant=tenant)
         owner = tenant_key(tenant)
         if not isinstance(documents, Mapping):
             raise UsageError('documents are texts by name, as in add({"refunds": "..."}, tenant=None).')
@@ -63,6 +66,7 @@ class KnowledgeBase:
 
     def remove(self, name: str, *, tenant: Tenant) -> bool:
         """Remove the document that was added with this name and tenant. False if there is none."""
+        require_values(name=name, tenant=tenant)
         return self._collection.remove(tenant_key(tenant), _checked_name(name))
 
     def close(self) -> None:

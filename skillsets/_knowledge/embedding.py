@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING, SupportsFloat
 
+from skills_di import Implicit
 from skills_di.errors import StoreError
 from skillsets._extras import needs_extra
+from skillsets._plain_arguments import require_values
 
 if TYPE_CHECKING:
     from fastembed import TextEmbedding
@@ -27,6 +29,11 @@ class Embedder:
 
     name: str
     embed: Callable[[list[str]], Iterable[Iterable[SupportsFloat]]]
+
+    def __post_init__(self) -> None:
+        require_values(name=self.name)
+        if isinstance(self.embed, Implicit) or not callable(self.embed):
+            require_values(embed=self.embed)
 
 
 def embedder() -> Embedder:

@@ -9,6 +9,7 @@ from skills_di.errors import DeclarationError
 from skillsets._knowledge import embedding
 from skillsets._knowledge.documents import KnowledgeBase, nearest_passages
 from skillsets._knowledge.embedding import Embedder
+from skillsets._plain_arguments import require_values
 
 
 def knowledge_base() -> KnowledgeBase | None:
@@ -24,6 +25,7 @@ class Knowledge(SkillSet):
 
     def __init__(self, base: KnowledgeBase | None = None) -> None:
         """Search `base`, which is the caller's to close. By default it is a new, empty one in memory."""
+        require_values(base=base)
         if not isinstance(base, KnowledgeBase | None):
             raise DeclarationError('Knowledge takes a KnowledgeBase, as in Knowledge(KnowledgeBase("folder")).')
         self.base = KnowledgeBase() if base is None else base

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from skills_di import lifetime
 from skillsets._extras import needs_extra
 from skillsets._memory.notes import NoteStore, ProcessNotes
+from skillsets._plain_arguments import require_values
 
 
 @lifetime("agent")
@@ -18,6 +19,7 @@ def sql_notes(url: str) -> Callable[[], Iterator[NoteStore]]:
 
     The URL and the extra are checked now. The database is opened, and its tables made, on first use.
     """
+    require_values(url=url)
     with needs_extra("Memory in SQL", "postgres" if str(url).startswith("postgres") else "sqlite"):
         from skillsets._memory.sql import SQLNotes
         from skillsets._sql.engines import engine_factory

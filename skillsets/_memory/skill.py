@@ -12,6 +12,7 @@ from skillsets._memory.loaders import note_store
 from skillsets._memory.notes import Note, NoteStore
 from skillsets._memory.ranking import matching
 from skillsets._owners import current_owner
+from skillsets._plain_arguments import require_values
 
 _NOTE_CHARS = 2000
 _ID_CHARS = 12
@@ -26,6 +27,7 @@ class Memory(SkillSet):
 
     def __init__(self, *, max_notes: int = 1000) -> None:
         """Each identity may keep `max_notes` notes. After that a save is refused: nothing is dropped to make room."""
+        require_values(max_notes=max_notes)
         if not isinstance(max_notes, int) or max_notes < 1:
             raise DeclarationError("Memory: max_notes must be a whole number, 1 or more.")
         self._max_notes = max_notes

@@ -4,6 +4,7 @@ import os
 from typing import Self
 
 from skills_di.errors import DeclarationError
+from skillsets._plain_arguments import require_values
 from skillsets._tables.backend import Backend
 
 _LONGEST_TIMEOUT = 86_400
@@ -29,6 +30,7 @@ class TablesEngine:
         threads: int | None = None,
         folder: str | os.PathLike[str] | None = None,
     ) -> None:
+        require_values(timeout=timeout, memory_mb=memory_mb, disk_mb=disk_mb, threads=threads, folder=folder)
         threads = min(os.cpu_count() or 1, 4) if threads is None else threads
         if not (isinstance(timeout, int | float) and 0 < timeout <= _LONGEST_TIMEOUT):
             raise DeclarationError(

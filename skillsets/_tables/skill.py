@@ -7,6 +7,7 @@ from pydantic import Field
 
 from skills_di import DataTables, IgnoreDepends, SkillSet, data_tables, view_action
 from skills_di.errors import DeclarationError, ToolError
+from skillsets._plain_arguments import require_values
 from skillsets._tables.loaders import session_workspace, table_files
 from skillsets._tables.names import cut, identifier
 from skillsets._tables.table_file import Files, TableFile, named_files
@@ -43,6 +44,7 @@ class Tables(SkillSet):
 
     def __init__(self, files: Files | None = None, *, preview_rows: int = 20) -> None:
         """Offer files, by table name, and the session's data tables. Nothing is read until a tool needs it."""
+        require_values(files=files, preview_rows=preview_rows)
         if not (isinstance(preview_rows, int) and 1 <= preview_rows <= _MAX_PREVIEW_ROWS):
             raise DeclarationError(f"Tables: preview_rows must be a whole number from 1 to {_MAX_PREVIEW_ROWS}.")
         self._files = named_files({} if files is None else files)

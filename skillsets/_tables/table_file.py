@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, fields
 from pathlib import Path
 from typing import Literal, TypeAlias
 
 from skills_di.errors import DeclarationError
+from skillsets._plain_arguments import require_values
 from skillsets._tables.names import folded
 
 _LAST_ROW = 1_000_000
@@ -51,6 +52,7 @@ class TableFile:
     text_columns: Sequence[str] = ()
 
     def __post_init__(self) -> None:
+        require_values(**{field.name: getattr(self, field.name) for field in fields(self)})
         if not isinstance(self.path, str | os.PathLike):
             raise DeclarationError(f"a table's file must be a path or a TableFile, not {type(self.path).__name__}.")
         path = Path(self.path).expanduser().absolute()

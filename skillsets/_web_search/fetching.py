@@ -10,6 +10,7 @@ import httpx2
 
 from skills_di import lifetime
 from skills_di.errors import DeclarationError, ToolError
+from skillsets._plain_arguments import require_values
 from skillsets._web_search.results import MALFORMED
 
 _BODY_BYTES = 2 * 1024 * 1024
@@ -27,6 +28,7 @@ class Service:
     """A service's endpoint. `advice` says what some of its statuses mean."""
 
     def __init__(self, url: str, path: str, timeout: float, advice: Mapping[int, str]) -> None:
+        require_values(url=url, timeout=timeout)
         try:
             base = httpx2.URL(url)
         except (httpx2.InvalidURL, TypeError):

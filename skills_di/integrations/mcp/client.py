@@ -19,6 +19,7 @@ from skills_di.injection.state import Loader
 from skills_di.integrations.mcp.pins import PinnedParameters, Pins, ToolPins, pinning
 from skills_di.integrations.mcp.stripping import description_without, schema_without
 from skills_di.limits import require_positive
+from skills_di.plain_arguments import require_values
 from skills_di.tools.hosting import UNKNOWN, Approval, Keywords, SkillSet, Tool, blueprint_of, logger
 
 MOST_PAGES = 1000
@@ -57,6 +58,7 @@ class MCPSkill(SkillSet):
             headers: For every HTTP request.
             env: For the command, which otherwise inherits only a few basic variables.
         """
+        require_values(server=server, tools=tools, trust_hints=trust_hints, headers=headers, env=env)
         require_positive("timeout", timeout, whole=False)
         require_positive("connect_timeout", connect_timeout, whole=False)
         if isinstance(tools, str):

@@ -23,6 +23,7 @@ from skills_di.injection.implicit import Implicit
 from skills_di.injection.running.threads import finish
 from skills_di.injection.scopes import Scopes, read_scopes
 from skills_di.integrations.mcp.server import build_server
+from skills_di.plain_arguments import require_values
 from skills_di.tools.hosting import ScopesHook, Toolbox, ask_hook, checked_hook, view_of
 
 LOOPBACK = ("127.0.0.1", "localhost", "[::1]")
@@ -54,6 +55,7 @@ class MCPApp:
         allowed_hosts: Sequence[str] = (),
         allowed_origins: Sequence[str] = (),
     ) -> None:
+        require_values(name=name, allowed_hosts=allowed_hosts, allowed_origins=allowed_origins)
         if isinstance(allowed_hosts, str) or isinstance(allowed_origins, str):
             raise DeclarationError('allowed_hosts= and allowed_origins= take lists, as in ["example.com"].')
         self._toolbox, self._view = toolbox, view_of(toolbox)
@@ -132,6 +134,7 @@ async def serve_http(
     Clients that reach it by a name other than loopback's need that name in `allowed_hosts`. Raises `UsageError` if the
     address cannot be listened on.
     """
+    require_values(host=host, port=port)
     app = MCPApp(toolbox, identify=identify, name=name, allowed_hosts=allowed_hosts, allowed_origins=allowed_origins)
     try:
         listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)

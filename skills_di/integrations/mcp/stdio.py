@@ -12,6 +12,7 @@ import anyio
 from mcp.server.stdio import stdio_server
 
 from skills_di.integrations.mcp.server import build_server
+from skills_di.plain_arguments import require_values
 from skills_di.tools.hosting import Toolbox, view_of
 
 
@@ -25,6 +26,7 @@ async def serve_stdio(toolbox: Toolbox, *, name: str = "skills-di") -> None:
     Args:
         name: What the server calls itself.
     """
+    require_values(name=name)
     view_of(toolbox)  # Raises if it is not one.
     with _private_stdout() as wire, _private_stdin() as source:
         async with toolbox, toolbox.scoped() as conversation:

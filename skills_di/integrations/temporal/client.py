@@ -24,6 +24,7 @@ from skills_di.integrations.temporal.failures import from_failure
 from skills_di.integrations.temporal.wire import Address, OutputFormat, Payload, Report, Request, pack, size, unpack
 from skills_di.json_values import to_json_value
 from skills_di.messages import ToolCall
+from skills_di.plain_arguments import require_values
 from skills_di.stores.refusals import check_id
 from skills_di.tools.hosting import identities_in_scope, open_frames, require_identities
 
@@ -34,6 +35,7 @@ class TemporalAgent:
     """The agent that the workers on a task queue serve under a name."""
 
     def __init__(self, client: Client, name: str, *, task_queue: str = wire.TASK_QUEUE) -> None:
+        require_values(client=client, name=name, task_queue=task_queue)
         self._client = client
         self._name = _text(name, "an agent's name")
         self._task_queue = task_queue
@@ -66,6 +68,7 @@ class TemporalSession:
         variables: Mapping[str, Any] | None,
         /,
     ) -> None:
+        require_values(id=session_id, variables=variables)
         check_id(session_id)
         self._client = client
         self._task_queue = task_queue

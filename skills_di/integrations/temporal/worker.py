@@ -17,6 +17,7 @@ from skills_di.errors import DeclarationError, SkillsError
 from skills_di.integrations.temporal.activities import Activities
 from skills_di.integrations.temporal.wire import TASK_QUEUE
 from skills_di.integrations.temporal.workflow import RequestWorkflow
+from skills_di.plain_arguments import require_values
 from skills_di.stores import MemoryStore
 
 
@@ -34,6 +35,7 @@ def create_worker(
     Args:
         options: For `temporalio.worker.Worker`. By default, running steps get 30 seconds to end at shutdown.
     """
+    require_values(client=client, task_queue=task_queue)
     activities = Activities(_runtimes(agents))
     defaults: dict[str, Any] = {
         "graceful_shutdown_timeout": timedelta(seconds=30),
@@ -69,6 +71,7 @@ async def run_worker(
         namespace: By default, from the same configuration, or else `default`.
         options: As for `create_worker`.
     """
+    require_values(address=address, namespace=namespace, task_queue=task_queue)
     _runtimes(agents)
     async with AsyncExitStack() as stack:
         for agent in agents.values():
@@ -100,6 +103,7 @@ async def _connect(address: str | None, namespace: str | None) -> Client:
 
 
 def _runtimes(agents: Mapping[str, SkillsAgent]) -> dict[str, AgentRuntime]:
+    require_values(agents=agents)
     if not (isinstance(agents, Mapping) and agents):
         raise DeclarationError('a worker takes its agents by name, as in {"support": agent}.')
     for name, agent in agents.items():

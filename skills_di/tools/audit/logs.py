@@ -14,6 +14,7 @@ from skills_di.errors import DeclarationError, ScopeMismatch
 from skills_di.injection.plans.graph import Node, Source
 from skills_di.injection.secrets import Secrets
 from skills_di.injection.state import current_scope
+from skills_di.plain_arguments import require_values
 from skills_di.records import LogEntry
 from skills_di.tools.blueprint import Blueprint
 from skills_di.tools.results import ToolResult
@@ -34,6 +35,7 @@ active_log: ContextVar[Log | None] = ContextVar("skills_di.log", default=None)
 
 def checked_log(log: Any) -> Log:
     if not callable(getattr(log, "record", None)):
+        require_values(log=log)
         raise DeclarationError("a log is a store, as skills_di.stores.open_store(url) gives, or has `record(entry)`.")
     return log  # type: ignore[no-any-return]
 

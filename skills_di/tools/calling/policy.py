@@ -8,6 +8,7 @@ from skills_di.errors import DeclarationError, ToolError
 from skills_di.injection.callables.signatures import EMPTY, name_of
 from skills_di.injection.plans.injector import Injector, Purpose
 from skills_di.injection.plans.uses import Use
+from skills_di.plain_arguments import require_values
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,11 +26,13 @@ class Decision:
     @classmethod
     def deny(cls, reason: str = "") -> "Decision":
         """Refuse the call. The model reads the reason."""
+        require_values(reason=reason)
         return cls("deny", reason)
 
     @classmethod
     def ask(cls, reason: str = "") -> "Decision":
         """Require approval. The approver reads the reason."""
+        require_values(reason=reason)
         return cls("ask", reason)
 
 

@@ -13,6 +13,7 @@ from skills_di.injection.plans.injector import Injector
 from skills_di.json_values import to_json_value
 from skills_di.limits import require_positive
 from skills_di.messages import ToolDefinition
+from skills_di.plain_arguments import require_values
 from skills_di.tools.audit.logs import report
 from skills_di.tools.blueprint import Blueprint
 from skills_di.tools.calling.frame import active
@@ -34,6 +35,7 @@ SECONDS = 5
 def code_blueprint(
     source: str, inject: Loaders, chosen: Iterable[Blueprint], memory: int, keywords: Keywords
 ) -> Blueprint:
+    require_values(source=source)
     require_positive("memory", memory, whole=True)
     if not isinstance(inject, Mapping):
         raise DeclarationError('inject= maps parameters to loaders, as in inject={"who": patient}.')

@@ -11,6 +11,7 @@ from skills_di.errors import DeclarationError
 from skills_di.injection.callables.signatures import EMPTY, name_of, provider_of
 from skills_di.injection.plans.injector import Injector
 from skills_di.messages import ToolDefinition
+from skills_di.plain_arguments import require_values
 from skills_di.tools.blueprint import Blueprint
 from skills_di.tools.kinds.function import declared_options, innermost
 from skills_di.tools.options import Access, OptionKeywords, Options, wire_name
@@ -32,12 +33,14 @@ def with_keywords(options: Options, keywords: Keywords) -> Options:
         raise DeclarationError(f"`{min(unknown)}` is not an option. There are: {', '.join(Keywords.__annotations__)}.")
     if "writes" in changes:
         if not isinstance(writes := changes.pop("writes"), bool):
+            require_values(writes=writes)
             raise DeclarationError("`writes` is True, or False for a tool that only reads.")
         changes["access"] = Access.WRITE if writes else Access.VIEW
     return replace(options, **changes)
 
 
 def schema_blueprint(definition: Mapping[str, Any], handler: Handler | None, keywords: Keywords) -> Blueprint:
+    require_values(definition=definition)
     declared = _read_definition(definition)
     # A decorated handler keeps its options, so that its need for approval is not silently lost.
     options = with_keywords(replace(declared_options(handler) or Options(), name=None, description=None), keywords)
@@ -57,6 +60,7 @@ def schema_blueprint(definition: Mapping[str, Any], handler: Handler | None, key
 
 
 def file_blueprints(path: FilePath, handlers: Mapping[str, Handler | None], keywords: Keywords) -> list[Blueprint]:
+    require_values(path=path)
     if not isinstance(handlers, Mapping):
         raise DeclarationError("`handlers` maps each tool's name to its handler, or to None.")
     data = read_json(path)
