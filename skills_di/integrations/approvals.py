@@ -12,7 +12,6 @@ from skills_di.injection.running.threads import Outcome
 from skills_di.messages import ToolCall
 from skills_di.tools.hosting import (
     Attempt,
-    Blueprint,
     Gate,
     Paused,
     TicketGate,
@@ -66,11 +65,18 @@ class Questions:
         return bool(self._open)
 
     async def call(
-        self, view: View, ticket: str, name: str, arguments: Arguments, *, must_ask: bool = False
+        self,
+        view: View,
+        ticket: str,
+        name: str,
+        arguments: Arguments,
+        *,
+        must_ask: bool = False,
+        gate: Gate | None = None,
     ) -> ToolResult | ToolCall:
         """Take a fresh call: its result or, if the toolbox's own approver cannot decide it, what to ask about."""
         attempt = Attempt("", name, arguments, must_ask=must_ask)
-        outcome = await view.take(attempt, TicketGate(view.approver))
+        outcome = await view.take(attempt, gate or TicketGate(view.approver))
         assert outcome is not None
         if isinstance(outcome, Paused):
             return await self._put(view, ticket, name, arguments, outcome)
@@ -86,7 +92,9 @@ class Questions:
             await self._put(view, ticket, name, arguments, outcome)
         return isinstance(outcome, Paused)
 
-    async def answer(self, view: View, ticket: str, name: str, arguments: Arguments, *, approves: bool) -> ToolResult:
+    async def answer(
+        self, view: View, ticket: str, name: str, arguments: Arguments, *, approves: bool, gate: Gate | None = None
+    ) -> ToolResult:
         """Run the call as it was shown, or refuse it. An answer to no open question is refused: it is no fresh call."""
         key = await _key(view, ticket, name)
         question = self._matching(key, view, arguments)
@@ -94,7 +102,8 @@ class Questions:
             return await _finish(view, _refusal("", name, STALE))
         if not approves:
             return await _finish(view, _refusal(question.call_id, name, DECLINED, question))
-        return await _finish(view, Attempt(question.call_id, name, question.frozen(view, arguments), question.version))
+        approved = Attempt(question.call_id, name, question.frozen(view, arguments), question.version)
+        return await _finish(view, approved, gate)
 
     async def note_denial(self, view: View, ticket: str, name: str) -> None:
         """The host has denied the call by itself. Log that, and let no later answer approve it."""
@@ -150,8 +159,13 @@ class Questions:
             kept.popitem(last=False)
 
 
-def may_ask(view: View, tool: Blueprint | None) -> bool:
-    """False if no call to the tool can ever have been asked about."""
+def may_ask(view: View, name: str) -> bool:
+    """False if no call to a tool of this name can ever have been asked about.
+
+    Only a declared tool can show that. One from a loader may have needed approval when it was loaded before, and the
+    answer to that question must not be taken for a fresh call.
+    """
+    tool = view.catalog.declared().get(name)
     return view.approver is None and bool(tool is None or tool.options.approval or view.runtime.policy)
 
 
@@ -160,8 +174,8 @@ def _refusal(call_id: str, name: str, reason: str, question: Question | None = N
     return Attempt(call_id, name, shown, version, settled=Outcome(error=denial(reason)))
 
 
-async def _finish(view: View, attempt: Attempt) -> ToolResult:
-    result = await view.take(attempt, Gate())
+async def _finish(view: View, attempt: Attempt, gate: Gate | None = None) -> ToolResult:
+    result = await view.take(attempt, gate or Gate())
     assert isinstance(result, ToolResult)
     return result
 

@@ -1,26 +1,42 @@
 """A `Toolbox` as LangChain tools."""
 
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from functools import partial
-from typing import Any
+from itertools import count
+from typing import Any, TypeVar
 
 from pydantic import PrivateAttr
 
 from skills_di._extras import needs_extra
 from skills_di.agent.hosting import run_sync
 from skills_di.integrations.approvals import Arguments, Questions, may_ask
+from skills_di.integrations.offers import offer_for, refuse_loaders, without_taken_names
 from skills_di.plain_arguments import require_values
-from skills_di.tools.hosting import ScopesHook, Toolbox, ToolResult, View, checked_hook, for_request, view_of
+from skills_di.tools.hosting import (
+    Blueprint,
+    ScopesHook,
+    Toolbox,
+    ToolResult,
+    View,
+    checked_hook,
+    for_request,
+    logger,
+    view_of,
+)
 
 with needs_extra("Exporting to LangChain", "langchain"):
+    from langchain.agents.middleware import AgentMiddleware, ModelRequest, ToolCallRequest
+    from langchain_core.messages import SystemMessage
     from langchain_core.tools import BaseTool, ToolException
     from langgraph.errors import GraphInterrupt
     from langgraph.runtime import Runtime, get_runtime
     from langgraph.types import interrupt
 
-__all__ = ["as_tools"]
+__all__ = ["as_middleware", "as_tools"]
 
+T = TypeVar("T")
 _Call = Callable[[Arguments, str], Coroutine[Any, Any, str]]
+_numbers = count(1)
 
 
 def as_tools(
@@ -28,35 +44,120 @@ def as_tools(
 ) -> list[BaseTool]:
     """The tools that the toolbox has now, for `create_agent`. Open it first if a skill finds tools in `setup`.
 
+    Every run is shown the same list, so use `as_middleware` if tools differ between scopes. Here a tool with `when` is
+    listed anyway, with a warning, and refused when it is called. A loader of tools raises `DeclarationError`.
+
     Args:
         scopes: Gives each call's scopes from LangGraph's `Runtime`, sync or async:
             `lambda runtime: [user.bind(runtime.context.id)]`.
         pause: Interrupt the graph when a call needs approval and the toolbox has no approver. Resuming with the `id`
             in the interrupt's value approves the call, and anything else denies it. Otherwise such a call is refused.
     """
-    require_values(pause=pause)
-    checked_hook(scopes, "scopes")
-    catalog, questions = view_of(toolbox).catalog, Questions()
+    export, view = _Export(toolbox, scopes, pause), view_of(toolbox)
+    refuse_loaders(view, "create_agent(middleware=[as_middleware(toolbox)])")
+    tools = view.catalog.declared().tools.values()
+    if conditional := [f"`{tool.name}`" for tool in tools if tool.options.condition]:
+        logger.warning(
+            "as_tools() shows %s to every run, and checks `when` only at the call. Use as_middleware() to hide them.",
+            ", ".join(conditional),
+        )
+    return [export.tool(tool) for tool in tools]
 
-    async def call(name: str, arguments: Arguments, call_id: str) -> str:
+
+def as_middleware(
+    toolbox: Toolbox, *, scopes: ScopesHook[Runtime[Any]] | None = None, pause: bool = False
+) -> AgentMiddleware[Any, Any]:
+    """For `create_agent(middleware=[...])`: adds to each model request the tools and instructions that it is offered.
+
+    Use it in place of `as_tools`, whose arguments it has. The toolbox stays yours to close.
+    """
+    return _Middleware(_Export(toolbox, scopes, pause))
+
+
+class _Export:
+    """What the tools of one export share."""
+
+    def __init__(self, toolbox: Toolbox, scopes: ScopesHook[Runtime[Any]] | None, pause: bool) -> None:
+        require_values(pause=pause)
+        self._toolbox, self._view = toolbox, view_of(toolbox)
+        self._scopes = checked_hook(scopes, "scopes")
+        self._pause = pause
+        self._questions = Questions()
+
+    def tool(self, tool: Blueprint) -> BaseTool:
+        described = {
+            "name": tool.name,
+            "description": tool.definition.description,
+            "args_schema": tool.copy_of_schema(),
+        }
+        return _Tool(partial(self._call, tool.name), **described, handle_tool_error=True)
+
+    async def with_offer(self, request: ModelRequest[Any]) -> ModelRequest[Any]:
+        offer = await offer_for(self._toolbox, self._scopes, request.runtime)
+        taken = {
+            tool.name if isinstance(tool, BaseTool) else tool.get("function", tool).get("name")
+            for tool in request.tools
+        }
+        tools = [*request.tools, *map(self.tool, without_taken_names(offer, taken))]
+        return request.override(tools=tools, system_message=_followed_by(request.system_message, offer.instructions))
+
+    async def with_tool(self, request: ToolCallRequest) -> ToolCallRequest:
+        """A call to a name that is not offered is left to other middleware, and then refused by LangChain itself."""
+        if request.tool is not None:
+            return request
+        name = request.tool_call["name"]
+        tool = self._view.catalog.declared().tools.get(name)
+        if tool is None or tool.options.condition is not None:
+            tool = (await offer_for(self._toolbox, self._scopes, get_runtime() or Runtime())).tools.get(name)
+        return request if tool is None else request.override(tool=self.tool(tool))
+
+    async def _call(self, name: str, arguments: Arguments, call_id: str) -> str:
         runtime = get_runtime() or Runtime()
-        scoped = await for_request(toolbox, scopes, runtime)
-        if pause and may_ask(view_of(scoped), catalog.declared().get(name)):
+        scoped = await for_request(self._toolbox, self._scopes, runtime)
+        if self._pause and may_ask(self._view, name):
             # Some models give every call the same id, so the ticket names the graph's task too.
             task = runtime.execution_info
             ticket = f"{task and task.thread_id} {task and task.checkpoint_ns} {call_id}"
-            result = await _call_or_interrupt(view_of(scoped), name, arguments, ticket, questions)
+            result = await _call_or_interrupt(view_of(scoped), name, arguments, ticket, self._questions)
         else:
             result = await scoped.call(name, arguments)
         if result.is_error:
             raise ToolException(result.content)
         return result.content
 
-    exported: list[BaseTool] = []
-    for name, tool in toolbox.tools.items():
-        described = {"name": name, "description": tool.description, "args_schema": tool.parameters}
-        exported.append(_Tool(partial(call, name), **described, handle_tool_error=True))
-    return exported
+
+class _Middleware(AgentMiddleware[Any, Any]):
+    def __init__(self, export: _Export) -> None:
+        self._export = export
+        self._name = f"skills_di_{next(_numbers)}"
+
+    @property
+    def name(self) -> str:
+        return self._name  # An agent refuses two of one name, and may have several toolboxes.
+
+    def wrap_model_call(self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], T]) -> T:
+        return handler(run_sync(self._export.with_offer(request)))
+
+    async def awrap_model_call(
+        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[T]]
+    ) -> T:
+        return await handler(await self._export.with_offer(request))
+
+    def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], T]) -> T:
+        return handler(run_sync(self._export.with_tool(request)))
+
+    async def awrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[T]]) -> T:
+        return await handler(await self._export.with_tool(request))
+
+
+def _followed_by(system: SystemMessage | None, instructions: str) -> SystemMessage | None:
+    if not instructions:
+        return system
+    if system is None or not system.content:
+        return SystemMessage(instructions)
+    if isinstance(system.content, str):
+        return system.model_copy(update={"content": f"{system.content}\n\n{instructions}"})
+    return system.model_copy(update={"content": [*system.content, {"type": "text", "text": instructions}]})
 
 
 class _Tool(BaseTool):

@@ -1,12 +1,17 @@
 """A `Toolbox` as tools of the OpenAI Agents SDK."""
 
-from typing import Any
+import asyncio
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
 
 from skills_di._extras import needs_extra
+from skills_di.injection.state import current_scope
 from skills_di.integrations.approvals import Questions, may_ask
+from skills_di.integrations.offers import offer_for, refuse_loaders, without_taken_names
 from skills_di.plain_arguments import require_values
 from skills_di.tools.hosting import (
     Blueprint,
+    Offer,
     ScopesHook,
     Toolbox,
     ToolResult,
@@ -21,7 +26,9 @@ with needs_extra("Exporting to the OpenAI Agents SDK", "openai-agents"):
     from agents import FunctionTool, RunContextWrapper
     from agents.tool_context import ToolContext
 
-__all__ = ["as_tools"]
+__all__ = ["ToolboxAgent", "as_tools"]
+
+Context = TypeVar("Context")
 
 
 def as_tools(
@@ -29,51 +36,111 @@ def as_tools(
 ) -> list[agents.Tool]:
     """The tools that the toolbox has now, for `Agent(tools=...)`. Open it first if a skill finds tools in `setup`.
 
+    A tool with `when` is enabled where that holds. If loaders give the toolbox tools, this raises `DeclarationError`:
+    use `ToolboxAgent`.
+
     Args:
         scopes: Gives each call's scopes from the run's context, sync or async: `lambda ctx: [user.bind(ctx.context)]`.
         pause: Interrupt the run when a call needs approval and the toolbox has no approver. Otherwise such a call is
             refused.
     """
     require_values(pause=pause)
-    view, scopes = view_of(toolbox), checked_hook(scopes, "scopes")
-    questions = Questions() if pause and view.approver is None else None
-    return [_export(toolbox, tool, scopes, questions) for tool in view.catalog.declared().tools.values()]
+    view = view_of(toolbox)
+    refuse_loaders(view, "ToolboxAgent(name, toolbox=...)")
+    export = _Export(toolbox, scopes, Questions() if pause else None)
+    return [export.tool(tool) for tool in view.catalog.declared().tools.values()]
 
 
-def _export(
-    toolbox: Toolbox, tool: Blueprint, scopes: ScopesHook[RunContextWrapper[Any]] | None, questions: Questions | None
-) -> FunctionTool:
-    name = tool.name
+@dataclass
+class ToolboxAgent(agents.Agent[Context]):
+    """An `Agent` that, for each model request, adds the tools and instructions that a toolbox offers that run.
 
-    async def needs_approval(context: RunContextWrapper[Any], arguments: dict[str, Any], call_id: str) -> bool:
-        assert questions is not None
-        return await questions.ask_if_needed(
-            view_of(await for_request(toolbox, scopes, context)), call_id, name, arguments
+    `scopes` and `pause` are as for `as_tools`, and the other arguments are `Agent`'s. The toolbox stays yours to close.
+    """
+
+    toolbox: Toolbox = field(kw_only=True, repr=False)
+    scopes: ScopesHook[RunContextWrapper[Context]] | None = field(default=None, kw_only=True, repr=False)
+    pause: bool = field(default=False, kw_only=True)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()  # type: ignore[no-untyped-call]
+        require_values(pause=self.pause)
+        self._export = _Export(self.toolbox, self.scopes, Questions() if self.pause else None)
+
+    async def get_all_tools(self, run_context: RunContextWrapper[Context]) -> list[agents.Tool]:
+        own = await super().get_all_tools(run_context)
+        offer = await self._export.offer(run_context)
+        offered = without_taken_names(offer, {tool.name for tool in (*self.tools, *own)})
+        for tool in offered:
+            await self._export.note_denials(run_context, tool.name)
+        return [*own, *map(self._export.tool, offered)]
+
+    async def get_system_prompt(self, run_context: RunContextWrapper[Context]) -> str | None:
+        parts = await super().get_system_prompt(run_context), (await self._export.offer(run_context)).instructions
+        return "\n\n".join(filter(None, parts)) or None
+
+
+class _Export:
+    """What the tools of one export share. With no `questions`, a run never pauses."""
+
+    def __init__(
+        self, toolbox: Toolbox, scopes: ScopesHook[RunContextWrapper[Any]] | None, questions: Questions | None
+    ) -> None:
+        self._toolbox, self._view = toolbox, view_of(toolbox)
+        self._scopes = checked_hook(scopes, "scopes")
+        self._questions = questions
+        self._loading: dict[tuple[int, int], asyncio.Task[Offer]] = {}
+
+    def tool(self, tool: Blueprint) -> FunctionTool:
+        name = tool.name
+        questions = self._questions if may_ask(self._view, name) else None
+        may_be_withheld = bool(tool.options.condition or self._view.runtime.required)
+
+        async def needs_approval(context: RunContextWrapper[Any], arguments: dict[str, Any], call_id: str) -> bool:
+            assert questions is not None
+            return await questions.ask_if_needed(view_of(await self._scoped(context)), call_id, name, arguments)
+
+        async def invoke(context: ToolContext[Any], arguments: str) -> str:
+            scoped = await self._scoped(context)
+            if questions is not None and context.is_tool_approved(context.tool_name, context.tool_call_id):
+                return (await _run_approved(scoped, name, arguments, context, questions)).content
+            return (await scoped.call(name, arguments)).content
+
+        async def is_enabled(context: RunContextWrapper[Any], agent: object) -> bool:
+            is_offered = not may_be_withheld or name in (await self._shared_offer(context)).tools
+            await self.note_denials(context, name)
+            return is_offered
+
+        return FunctionTool(
+            name=name,
+            description=tool.definition.description,
+            params_json_schema=tool.copy_of_schema(),
+            on_invoke_tool=invoke,
+            strict_json_schema=False,  # Strict mode would make every optional argument required.
+            needs_approval=False if questions is None else needs_approval,
+            is_enabled=is_enabled if may_be_withheld or questions is not None else True,
         )
 
-    async def invoke(context: ToolContext[Any], arguments: str) -> str:
-        scoped = await for_request(toolbox, scopes, context)
-        if questions is not None and asks and context.is_tool_approved(context.tool_name, context.tool_call_id):
-            return (await _run_approved(scoped, name, arguments, context, questions)).content
-        return (await scoped.call(name, arguments)).content
+    async def offer(self, context: RunContextWrapper[Any]) -> Offer:
+        return await offer_for(self._toolbox, self._scopes, context)
 
-    async def is_enabled(context: RunContextWrapper[Any], agent: object) -> bool:
-        # The SDK tells a tool nothing of a rejection. But it asks this before each model request.
-        for call_id in questions.tickets(name) if questions else ():
-            if questions is not None and context.is_tool_approved(name, call_id) is False:
-                await questions.note_denial(view_of(await for_request(toolbox, scopes, context)), call_id, name)
-        return True
+    async def note_denials(self, context: RunContextWrapper[Any], name: str) -> None:
+        """The SDK tells a tool nothing of a rejection. But it asks for the tools before each model request."""
+        if questions := self._questions:
+            for call_id in questions.tickets(name):
+                if context.is_tool_approved(name, call_id) is False:
+                    await questions.note_denial(view_of(await self._scoped(context)), call_id, name)
 
-    asks = questions is not None and may_ask(view_of(toolbox), tool)
-    return FunctionTool(
-        name=name,
-        description=tool.definition.description,
-        params_json_schema=tool.copy_of_schema(),
-        on_invoke_tool=invoke,
-        strict_json_schema=False,  # Strict mode would make every optional argument required.
-        needs_approval=needs_approval if asks else False,
-        is_enabled=is_enabled if asks else True,
-    )
+    def _shared_offer(self, context: RunContextWrapper[Any]) -> asyncio.Task[Offer]:
+        """The SDK asks all of a run's tools at once whether they are enabled, and one offer answers them all."""
+        key = id(context), id(current_scope.get())  # The task keeps both alive, so neither id is reused meanwhile.
+        if (task := self._loading.get(key)) is None or task.done():
+            task = self._loading[key] = asyncio.create_task(self.offer(context))
+            task.add_done_callback(lambda _: self._loading.pop(key, None))
+        return task
+
+    async def _scoped(self, context: RunContextWrapper[Any]) -> Toolbox:
+        return await for_request(self._toolbox, self._scopes, context)
 
 
 async def _run_approved(

@@ -1,5 +1,6 @@
 """A `Toolbox` as a pydantic-ai toolset."""
 
+import copy
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -7,8 +8,19 @@ from pydantic_core import SchemaValidator, core_schema
 
 from skills_di._extras import needs_extra
 from skills_di.integrations.approvals import Questions, may_ask
+from skills_di.integrations.offers import depends_on_caller, offer_for
 from skills_di.plain_arguments import require_values
-from skills_di.tools.hosting import Blueprint, ScopesHook, Toolbox, ToolResult, View, checked_hook, for_request, view_of
+from skills_di.tools.hosting import (
+    Blueprint,
+    Offer,
+    ScopesHook,
+    Toolbox,
+    ToolResult,
+    View,
+    checked_hook,
+    for_request,
+    view_of,
+)
 
 with needs_extra("Exporting to pydantic-ai", "pydantic-ai"):
     from pydantic_ai import RunContext
@@ -27,7 +39,9 @@ _LEFT_TO_THE_TOOLBOX = SchemaValidator(core_schema.any_schema())
 def as_toolset(
     toolbox: Toolbox, *, scopes: ScopesHook[RunContext[Deps]] | None = None, pause: bool = False
 ) -> AbstractToolset[Deps]:
-    """The toolbox's tools and instructions, for `Agent(toolsets=[...])`. The toolbox stays yours to close.
+    """The tools and instructions that each run step is offered, for `Agent(toolsets=[...])`.
+
+    The toolbox stays yours to close.
 
     Args:
         scopes: Gives each call's scopes from the `RunContext`, sync or async: `lambda ctx: [user.bind(ctx.deps.id)]`.
@@ -45,29 +59,42 @@ class _Toolset(AbstractToolset[Deps]):
         self._scopes = scopes
         self._pause = pause
         self._questions = Questions()
+        self._step_offer: Offer | None = None
+        """Set only on a copy that serves one step of one run."""
 
     @property
     def id(self) -> None:
         return None
 
+    async def for_run_step(self, ctx: RunContext[Deps]) -> AbstractToolset[Deps]:
+        """Load the offer once, so that a step's instructions are about that step's tools."""
+        if not depends_on_caller(self._view):
+            return self
+        step = copy.copy(self)
+        step._step_offer = await offer_for(self._toolbox, self._scopes, ctx)  # noqa: SLF001
+        return step
+
+    async def _offer(self, ctx: RunContext[Deps]) -> Offer:
+        return self._step_offer or await offer_for(self._toolbox, self._scopes, ctx)
+
     async def get_instructions(self, ctx: RunContext[Deps]) -> str | None:
-        return self._view.catalog.declared().instructions or None
+        return (await self._offer(ctx)).instructions or None
 
     async def get_tools(self, ctx: RunContext[Deps]) -> dict[str, ToolsetTool[Deps]]:
-        await self._view.catalog.set_up()  # Some skills have no tools until then.
+        offer = await self._offer(ctx)
         await self._note_denials(ctx)
         return {
             name: ToolsetTool(
                 toolset=self, tool_def=_describe(tool), max_retries=ctx.max_retries, args_validator=_LEFT_TO_THE_TOOLBOX
             )
-            for name, tool in self._view.catalog.declared().tools.items()
+            for name, tool in offer.tools.items()
         }
 
     async def call_tool(
         self, name: str, tool_args: dict[str, Any], ctx: RunContext[Deps], tool: ToolsetTool[Deps]
     ) -> str:
         scoped = await for_request(self._toolbox, self._scopes, ctx)
-        if self._pause and may_ask(self._view, self._view.catalog.declared().get(name)):
+        if self._pause and may_ask(self._view, name):
             result = await self._call_or_defer(view_of(scoped), name, tool_args, ctx)
         else:
             result = await scoped.call(name, tool_args)

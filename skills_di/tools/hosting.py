@@ -12,7 +12,7 @@ from skills_di.tools.audit.logs import logger, report
 from skills_di.tools.blueprint import Blueprint
 from skills_di.tools.calling.current import random_call_id
 from skills_di.tools.calling.frame import Frame, open_frames
-from skills_di.tools.calling.gates import Gate, TicketGate
+from skills_di.tools.calling.gates import Approver, Gate, TicketGate
 from skills_di.tools.calling.identity import identities_in_scope, require_identities
 from skills_di.tools.calling.policy import Decision, denial
 from skills_di.tools.calling.runtime import Runtime
@@ -32,6 +32,7 @@ from skills_di.tools.view import View
 __all__ = [
     "UNKNOWN",
     "Approval",
+    "Approver",
     "Attempt",
     "Blueprint",
     "Decision",

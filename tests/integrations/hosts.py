@@ -37,6 +37,17 @@ def pydantic_ai_agent(toolbox, client, pause=False):
     return Agent(model, toolsets=[toolset], output_type=[str, DeferredToolRequests] if pause else str)
 
 
+def openai_toolbox_agent(toolbox, client, pause=False):
+    from agents import OpenAIResponsesModel
+
+    from skills_di.integrations.openai_agents import ToolboxAgent
+
+    model = OpenAIResponsesModel("any", client)
+    return ToolboxAgent(
+        "clinic", model=model, toolbox=toolbox, scopes=lambda ctx: [patient.bind(ctx.context.id)], pause=pause
+    )
+
+
 def openai_agent(toolbox, client, pause=False):
     from agents import Agent, OpenAIResponsesModel
 
@@ -46,14 +57,18 @@ def openai_agent(toolbox, client, pause=False):
     return Agent("clinic", instructions=toolbox.instructions, tools=tools, model=OpenAIResponsesModel("any", client))
 
 
-def langchain_agent(toolbox, client, pause=False):
+def langchain_agent(toolbox, client, pause=False, middleware=False):
     from langchain.agents import create_agent
     from langchain_openai import ChatOpenAI
     from langgraph.checkpoint.memory import InMemorySaver
 
-    from skills_di.integrations.langchain import as_tools
+    from skills_di.integrations.langchain import as_middleware, as_tools
 
-    tools = as_tools(toolbox, scopes=lambda runtime: [patient.bind(runtime.context.id)], pause=pause)
+    options = {"scopes": lambda runtime: [patient.bind(runtime.context.id)], "pause": pause}
+    if middleware:
+        export = {"middleware": [as_middleware(toolbox, **options)]}
+    else:
+        export = {"tools": as_tools(toolbox, **options), "system_prompt": toolbox.instructions}
     model = ChatOpenAI(
         model="scripted",
         base_url=str(client.base_url),
@@ -62,7 +77,7 @@ def langchain_agent(toolbox, client, pause=False):
         async_client=client.chat.completions,
     )
     saver = InMemorySaver() if pause else None
-    return create_agent(model, tools, system_prompt=toolbox.instructions, context_schema=Visitor, checkpointer=saver)
+    return create_agent(model, **export, context_schema=Visitor, checkpointer=saver)
 
 
 @asynccontextmanager

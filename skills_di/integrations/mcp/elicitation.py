@@ -10,8 +10,9 @@ from mcp.server.context import ServerRequestContext
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS, is_version_at_least
 
 from skills_di.integrations.approvals import DECLINED, Questions
+from skills_di.integrations.mcp.outputs import as_text, output_schema
 from skills_di.messages import ToolCall
-from skills_di.tools.hosting import Decision, Toolbox, ToolResult, view_of
+from skills_di.tools.hosting import Approver, Attempt, Blueprint, Decision, Paused, TicketGate, ToolResult, View
 
 ANSWER_SECONDS = 600
 KEY = "approval"
@@ -23,6 +24,27 @@ FORM = {
 UNANSWERED = "The user could not be asked, or did not answer in time."
 
 
+class _RequestGate(TicketGate):
+    """It notes which tool ran. Looking that up again would run the loaders again, and they might give another."""
+
+    def __init__(self, approver: Approver | None = None, *, gives_ticket: bool = False) -> None:
+        super().__init__(approver)
+        self._gives_ticket = gives_ticket
+        self._ran: Blueprint | None = None
+
+    async def keep(self, paused: Paused) -> bool:
+        return self._gives_ticket and await super().keep(paused)
+
+    async def may_run(self, blueprint: Blueprint) -> bool:
+        self._ran = blueprint
+        return True
+
+    def reply(self, result: ToolResult) -> types.CallToolResult:
+        if self._ran is None:
+            return as_text(result.content, is_error=result.is_error)
+        return output_schema(self._ran).of(result)
+
+
 class Elicitor:
     """Runs calls, and asks about those that need approval in the way that the request's protocol version has."""
 
@@ -30,21 +52,23 @@ class Elicitor:
         self._questions = Questions(ANSWER_SECONDS)
 
     async def call(
-        self, toolbox: Toolbox, context: ServerRequestContext, params: types.CallToolRequestParams
-    ) -> ToolResult | types.InputRequiredResult:
-        view, name, arguments = view_of(toolbox), params.name, params.arguments
-        if params.request_state is not None:
-            approves = _approves((params.input_responses or {}).get(KEY))
-            return await self._questions.answer(view, params.request_state, name, arguments, approves=approves)
-        if view.approver is not None or not _can_ask(context):
-            return await toolbox.call(name, arguments)
-        if context.protocol_version not in MODERN_PROTOCOL_VERSIONS:
-            return await toolbox.call(name, arguments, approver=partial(_ask_now, context))
+        self, view: View, context: ServerRequestContext, params: types.CallToolRequestParams
+    ) -> types.CallToolResult | types.InputRequiredResult:
+        name, arguments = params.name, params.arguments
+        if (ticket := params.request_state) is not None:
+            approves, gate = _approves((params.input_responses or {}).get(KEY)), _RequestGate()
+            return gate.reply(await self._questions.answer(view, ticket, name, arguments, approves=approves, gate=gate))
+        asks_client = view.approver is None and _can_ask(context)
+        if not (asks_client and context.protocol_version in MODERN_PROTOCOL_VERSIONS):
+            gate = _RequestGate(partial(_ask_now, context) if asks_client else view.approver)
+            result = await view.take(Attempt("", name, arguments), gate)
+            assert isinstance(result, ToolResult)
+            return gate.reply(result)
         # From 2026-07-28 a server sends no requests: it returns the question, and the client repeats the call.
-        ticket = secrets.token_urlsafe()
-        outcome = await self._questions.call(view, ticket, name, arguments)
+        gate, ticket = _RequestGate(gives_ticket=True), secrets.token_urlsafe()
+        outcome = await self._questions.call(view, ticket, name, arguments, gate=gate)
         if isinstance(outcome, ToolResult):
-            return outcome
+            return gate.reply(outcome)
         form = types.ElicitRequestFormParams(message=_message(outcome), requested_schema=FORM)
         return types.InputRequiredResult(input_requests={KEY: types.ElicitRequest(params=form)}, request_state=ticket)
 

@@ -2,12 +2,13 @@
 
 import json
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from jsonschema import Draft202012Validator
 from mcp.types import CallToolResult, TextContent
 from pydantic import PydanticUndefinedAnnotation, PydanticUserError, TypeAdapter
 
-from skills_di.tools.hosting import ToolResult
+from skills_di.tools.hosting import Blueprint, ToolResult
 
 UNFIT = "The tool ran, but its result was cut or does not fit its output schema. Here it is as text:\n"
 
@@ -38,6 +39,16 @@ class OutputSchema:
             # Clients throw away a success that breaks its schema, text and all. An error may be plain text.
             return as_text(UNFIT + result.content, is_error=True)
         return CallToolResult(content=[TextContent(text=result.content)], structured_content=structured)
+
+
+_known: WeakKeyDictionary[Blueprint, OutputSchema] = WeakKeyDictionary()
+"""By the tool itself, as tenants may share a name; and weakly, as a scoped tool holds its tenant's skill."""
+
+
+def output_schema(tool: Blueprint) -> OutputSchema:
+    if (schema := _known.get(tool)) is None:
+        schema = _known[tool] = OutputSchema(tool.returns)
+    return schema
 
 
 def as_text(text: str, *, is_error: bool) -> CallToolResult:
