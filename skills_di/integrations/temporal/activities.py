@@ -97,4 +97,7 @@ async def _opened(agent: AgentRuntime, given: Request | Step) -> AsyncIterator[t
             try:
                 yield turn, conversation
             finally:
-                await conversation.close_soon()
+                try:
+                    await turn.frame.release()  # First, as its scoped skills may use the session's values.
+                finally:
+                    await conversation.close_soon()
