@@ -12,7 +12,7 @@ from skills_di.stores import MemoryStore
 from tests.guarantees.clock import PATIENCE, until
 from tests.guarantees.kinds import KINDS
 from tests.guarantees.paths import PATHS
-from tests.guarantees.probe import NOTE, SCOPES, Probe, succeed
+from tests.guarantees.probe import NOTE, OWNER, SCOPES, STRANGER, Probe, succeed
 
 
 def can_write(kind, path):
@@ -30,6 +30,7 @@ def cells(*conditions, exists=can_call):
         for path in PATHS
         for kind in KINDS
         if path.runs_variants or not kind.variant
+        if path.has_scoped_tools or not kind.scoped
         if all(condition(kind, path) for condition in (exists, *conditions))
     ]
     assert chosen, "no cell meets these conditions, so the test would never run"
@@ -54,6 +55,10 @@ class Cell:
         self.name = (path.knows_declared_names and kind.declared_name) or kind.name
         """What the model calls the tool."""
         self.arguments = {kind.argument: NOTE}
+        self.offered_to = {OWNER, STRANGER}
+        """The tenants who have the tool, if its kind `varies`."""
+        self.skills_set_up = []
+        """The scoped skills that have been set up, and not yet torn down."""
         self.log = MemoryStore()
         self.sent = []
         """As text, all that a model, a client or a framework was given, and the traceback of all that was raised."""
@@ -77,6 +82,7 @@ class Cell:
             client = await self.another_process()
             async with asyncio.timeout(PATIENCE):
                 yield client
+        await until(lambda: not self.skills_set_up)
 
     async def another_process(self):
         """A client whose toolbox or agent shares nothing with earlier ones but the log, the probe and the database."""

@@ -37,6 +37,10 @@ class Kind:
     """It is a session of its own, whose model reads the probe's result or error and answers with it."""
     remote: bool = False
     """The probe runs in a server, which gets the hidden values as data and sends errors back as text."""
+    varies: bool = False
+    """Only the tenants in `cell.offered_to` have it."""
+    scoped: bool = False
+    """It comes from a loader, so it is not among the declared tools."""
     slow: bool = False
     variant: bool = False
     """The next kind in the table differs only in how it is declared, so this one runs on fewer paths."""
@@ -87,6 +91,48 @@ async def method(cell, writes, **options):
             return await probe.run(who, token, link, account, tables)
 
     return {"skills": [Desk()]}
+
+
+async def conditional(cell, writes, **options):
+    def is_offered(who=WHO):
+        return who in cell.offered_to
+
+    return await method(cell, writes, when=is_offered, **options)
+
+
+async def scoped_tool(cell, writes, **options):
+    def own_tools(who=WHO):
+        return marked(writes, **options)(function_of(cell.probe)) if who in cell.offered_to else None
+
+    return {"tools": [IgnoreDepends(own_tools)]}
+
+
+async def scoped_skill(cell, writes, **options):
+    probe = cell.probe
+    its_link, its_account = hidden_of(probe)
+
+    class OwnDesk(SkillSet):
+        def __init__(self, owner):
+            self.owner, self.is_set_up = owner, False
+
+        async def setup(self):
+            self.is_set_up = True
+            cell.skills_set_up.append(self)
+
+        async def teardown(self):
+            self.is_set_up = False
+            cell.skills_set_up.remove(self)
+
+        @marked(writes, **options)
+        async def act(self, note: str, who=WHO, token=TOKEN, link=its_link, account=its_account, tables=TABLES):
+            """Act on a note."""
+            assert (self.owner, self.is_set_up) == (who, True)
+            return await probe.run(who, token, link, account, tables)
+
+    def own_skills(who=WHO):
+        return [OwnDesk(who)] if who in cell.offered_to else []
+
+    return {"skills": [IgnoreDepends(own_skills)]}
 
 
 async def prefixed_method(cell, writes, **options):
@@ -206,6 +252,9 @@ KINDS = [
     Kind("async", async_function),
     Kind("method", method, variant=True),
     Kind("prefixed", prefixed_method, name="desk_act"),
+    Kind("when", conditional, varies=True),
+    Kind("scoped", scoped_tool, varies=True, scoped=True, variant=True),
+    Kind("scoped_skill", scoped_skill, varies=True, scoped=True),
     Kind("object", callable_object, variant=True),
     Kind("partial", partial_function),
     Kind("schema", schema_tool, variant=True),

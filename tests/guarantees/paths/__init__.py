@@ -21,6 +21,8 @@ class Path:
     shows_schemas: bool = True
     knows_declared_names: bool = True
     """A tool can be called by a name that is not legal on the wire."""
+    has_scoped_tools: bool = True
+    """A tool from a loader can be called."""
     keeps_tables: bool = False
     """A tenant's calls are one conversation, which keeps what they publish."""
     delegates: bool = False
@@ -46,6 +48,8 @@ class Path:
     """For an approval from another identity."""
     read_only: str = ONLY_READING
     """For a write in read-only mode. A framework refuses by itself what it was not offered."""
+    unknown: str = "There is no tool named"
+    """For a tool that does not exist."""
 
 
 SESSION = {
@@ -67,8 +71,8 @@ PATHS = [
     Path("stored", sessions.Stored, mark="slow", survives=True, **SESSION),
     Path("temporal", sessions.Temporal, mark="temporal", survives=True, outwaits_writes=True, **SESSION),
     Path("nested", callers.NestedAgent, asks=False, delegates=True),
-    Path("sandbox", callers.Sandbox, mark="slow", keeps_tables=True, **PROGRAM),
-    Path("template", callers.Prompt, can_write=False, **PROGRAM),
+    Path("sandbox", callers.Sandbox, mark="slow", keeps_tables=True, has_scoped_tools=False, **PROGRAM),
+    Path("template", callers.Prompt, can_write=False, unknown="there is no view action `act`", **PROGRAM),
     Path("mcp_2025", mcp.Legacy, mark="slow"),
     Path("mcp_2026", mcp.Modern, mark="slow", pauses=True, survives=True),
     Path(
@@ -78,6 +82,7 @@ PATHS = [
         repeated=STALE_OR_ASKED_AGAIN,
         foreign=STALE_OR_ASKED_AGAIN,
         read_only="Unknown tool name",
+        unknown="Unknown tool name",
         **EXPORT,
     ),
     Path(
@@ -85,7 +90,8 @@ PATHS = [
         exports.OpenAIAgents,
         denied="Tool execution was not approved",
         read_only="^Raised ModelBehaviorError: Tool .* not found",
+        unknown="^Raised ModelBehaviorError: Tool .* not found",
         **EXPORT,
     ),
-    Path("langchain", exports.LangChain, read_only="is not a valid tool", **EXPORT),
+    Path("langchain", exports.LangChain, read_only="is not a valid tool", unknown="is not a valid tool", **EXPORT),
 ]

@@ -24,6 +24,12 @@ class Client:
         """If the path `shows_schemas`: the tool's parameters, as they were shown for the latest call."""
         raise NotImplementedError
 
+    async def shown_to(self, tenant):
+        """If the path `shows_schemas`: text that has all the tools and instructions which this tenant is shown."""
+        earlier = len(self.cell.sent)
+        await self.call({}, tenant)
+        return "\n".join(self.cell.sent[earlier:])
+
     async def call_and_decide(self, arguments, approve):
         """If the path `asks`: make a call that needs approval, and answer the question."""
         return await self.answer(await self.pause(arguments), approve)

@@ -38,6 +38,11 @@ class Export(Client):
         (result,) = json.loads(answer)
         return result
 
+    async def shown_to(self, tenant):
+        self._fake.requests.clear()
+        await self.call({}, tenant)
+        return json.dumps([request.body for request in self._fake.requests])
+
     async def schema(self):
         (tool,) = self._fake.requests[-1].body["tools"]
         return tool.get("function", tool)["parameters"]
@@ -64,7 +69,8 @@ class PydanticAI(Export):
 
 
 class OpenAIAgents(Export):
-    build = staticmethod(hosts.openai_agent)
+    def build(self, *arguments, **options):
+        return (hosts.openai_toolbox_agent if self.cell.kind.scoped else hosts.openai_agent)(*arguments, **options)
 
     async def call(self, arguments, tenant=OWNER):
         from agents import ModelBehaviorError, Runner
@@ -84,17 +90,21 @@ class OpenAIAgents(Export):
         return saved
 
     async def answer(self, paused, approve, tenant=OWNER):
-        from agents import Runner, RunState
+        from agents import ModelBehaviorError, Runner, RunState
 
         state = await RunState.from_string(self.pausing_agent, paused, context_override=Visitor(tenant))
         (item,) = state.get_interruptions()
         (state.approve if approve else state.reject)(item)
-        run = await Runner.run(self.pausing_agent, state)
+        try:
+            run = await Runner.run(self.pausing_agent, state)
+        except ModelBehaviorError as error:
+            return self.cell.raised(error)
         return ASKED_AGAIN if run.interruptions else self.result(run.final_output, run.to_input_list())
 
 
 class LangChain(Export):
-    build = staticmethod(hosts.langchain_agent)
+    def build(self, *arguments, **options):
+        return hosts.langchain_agent(*arguments, middleware=self.cell.kind.varies, **options)
 
     async def call(self, arguments, tenant=OWNER):
         state = await self.agent.ainvoke({"messages": [self.script(arguments)]}, context=Visitor(tenant))

@@ -29,6 +29,10 @@ class Served(Client):
         (tool,) = (await (await self.connect(OWNER)).list_tools()).tools
         return tool.input_schema
 
+    async def shown_to(self, tenant):
+        client = await self.connect(tenant)
+        return f"{client.instructions} {await client.list_tools()!r}"
+
     def text(self, result):
         self.cell.sent.append(repr(result))
         return flagged(text_of(result), result.is_error)

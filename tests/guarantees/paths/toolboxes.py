@@ -27,8 +27,15 @@ class Bare(Client):
             return await self.toolbox.call(self.cell.name, arguments, approver=approver)
 
     async def schema(self):
-        (offered,) = self.toolbox.schemas()
+        (offered,) = await self.offered(OWNER)
         return offered["function"]["parameters"]
+
+    async def shown_to(self, tenant):
+        return repr(await self.offered(tenant))
+
+    async def offered(self, tenant):
+        with scope([patient.bind(tenant)]):
+            return await self.toolbox.offered()
 
     async def call_and_decide(self, arguments, approve):
         def approver(call):
@@ -49,6 +56,9 @@ class Views(Bare):
         if tenant not in self._views:
             self._views[tenant] = await self.cell.keep(self.toolbox.scoped([patient.bind(tenant)]))
         return self._views[tenant]
+
+    async def offered(self, tenant):
+        return await (await self.view_of(tenant)).offered()
 
     async def result_of(self, arguments, tenant, approver):
         return await (await self.view_of(tenant)).call(self.cell.name, arguments, approver=approver)
