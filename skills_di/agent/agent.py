@@ -1,5 +1,6 @@
 """`SkillsAgent`."""
 
+import inspect
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import AbstractAsyncContextManager
 from contextvars import Context
@@ -83,7 +84,7 @@ class SkillsAgent:
     ) -> None:
         require_values(variables=variables, name=name)
         require_positive("max_steps", max_steps, whole=True)
-        choice = ModelChoice.of(model)
+        choice = ModelChoice(model)
         prompts = tuple(
             read_prompt(key, part) for key, part in (("prompt", prompt), ("personality", personality)) if part
         )
@@ -114,8 +115,8 @@ class SkillsAgent:
             max_steps=max_steps,
         )
         self._agent_runtime.declare_implicits(choice)
-        # A subclass may have an attribute `model` of its own.
-        vars(self).setdefault("model", choice.loader)
+        if "model" not in vars(self) and type(self).model is SkillsAgent.model:
+            vars(self)["model"] = choice.loader
         self._default_session = Session(self._agent_runtime, is_default=True)
         self._run_hook()
 
@@ -140,7 +141,10 @@ class SkillsAgent:
 
     @property
     def model(self) -> Any:
-        """A loader of the model, to depend on or override. Assigning what `model=` takes replaces it for everyone."""
+        """A loader of the model, to depend on or override. Assigning what `model=` takes replaces it for everyone.
+
+        A subclass that sets `self.model` while it is constructed has a plain attribute of its own instead.
+        """
         try:
             return vars(self)["model"]
         except KeyError:
@@ -148,9 +152,9 @@ class SkillsAgent:
 
     @model.setter
     def model(self, model: Any) -> None:
-        if (runtime := vars(self).get("_agent_runtime")) is not None:
-            runtime.declare_implicits(choice := ModelChoice.of(model))
-            runtime.model, model = choice, choice.loader
+        if ModelChoice.behind(vars(self).get("model")) is not None and not _is_being_constructed(self):
+            self._agent_runtime.declare_implicits(choice := ModelChoice.behind(model) or ModelChoice(model))
+            self._agent_runtime.model, model = choice, choice.loader
         vars(self)["model"] = model
 
     @property
@@ -245,6 +249,17 @@ class SkillsAgent:
 
     async def __aexit__(self, *exception: object) -> None:
         await self.close()
+
+
+def _is_being_constructed(agent: SkillsAgent) -> bool:
+    frame = inspect.currentframe()
+    while frame is not None:
+        code = frame.f_code
+        is_constructor = code.co_name in ("__init__", "__post_init__") and code.co_argcount > 0
+        if is_constructor and frame.f_locals.get(code.co_varnames[0]) is agent:
+            return True
+        frame = frame.f_back
+    return False
 
 
 def _open(given: T | str, opened: list[Store]) -> T | Store:

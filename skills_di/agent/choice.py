@@ -36,14 +36,16 @@ class ModelChoice:
         setattr(self.loader, _CHOICE, self)
         self.setting = Setting(self.loader, "model")
         self._requirements = Requirements([self.setting.use])
-        self._own_uses = [] if self.fixed is None else [setting.use for setting in settings_of(self.fixed)]
+        self.own_settings = () if self.fixed is None else settings_of(self.fixed)
+        """What a fixed model loads for itself: its key and its URL."""
+        self._own_uses = [setting.use for setting in self.own_settings]
         self._own_requirements = Requirements(self._own_uses)
 
     @staticmethod
-    def of(given: Any) -> "ModelChoice":
-        """What `agent.model` gave stands for its own choice, so that a test can put it back."""
-        earlier = vars(given).get(_CHOICE) if isinstance(given, FunctionType) else None
-        return earlier if earlier is not None and earlier.loader is given else ModelChoice(given)
+    def behind(loader: Any) -> "ModelChoice | None":
+        """The choice whose `loader` this is, if it is one's. That lets a test put `agent.model` back."""
+        choice: ModelChoice | None = vars(loader).get(_CHOICE) if isinstance(loader, FunctionType) else None
+        return choice if choice is not None and choice.loader is loader else None
 
     @property
     def description(self) -> str:

@@ -10,11 +10,12 @@ from skills_di.agent.choice import ModelChoice
 from skills_di.agent.prompts import Prompt
 from skills_di.agent.state.conversation import AgentConversation
 from skills_di.agent.state.stored import StoredConversation, in_store
+from skills_di.errors import UnboundError
 from skills_di.injection.keepers.session import SessionKeeper
 from skills_di.injection.plans.uses import Requirements
 from skills_di.injection.running.threads import lock
 from skills_di.injection.settings import Setting
-from skills_di.injection.state import Scope
+from skills_di.injection.state import Override, Scope
 from skills_di.prompts.rendering import CompiledTemplate
 from skills_di.stores import Store
 from skills_di.tools.audit.logs import Log
@@ -67,8 +68,15 @@ class AgentRuntime:
             self._prompt_requirements.check(scope)
         offer.check(scope)
         for callee in offer.agents:
-            if callee is not self and callee not in callers:
+            if callee is self or callee in callers:
+                continue
+            try:
                 callee.check_as_tool(scope, read_only, (*callers, self))
+            except UnboundError:
+                # What an earlier call will set, as a login does, need not be bound yet.
+                if not (later := [Override(each, None) for each in offer.settable if each not in scope.entries]):
+                    raise
+                callee.check_as_tool(scope.under(later, "tool"), read_only, (*callers, self))
 
     def check_as_tool(self, caller: Scope, read_only: bool, callers: tuple["AgentRuntime", ...]) -> None:
         keeper, read_only = self.tool_runtime.keeper, read_only or self.tool_runtime.read_only

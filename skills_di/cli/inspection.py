@@ -79,6 +79,8 @@ def _from_the_scope(target: Target, reader: "_Reader") -> Json:
         agent = runtime_of(target.agent)
         if agent.model.fixed is None:
             found["model"] = reader.model(agent.model.setting)
+        elif agent.model.own_settings:
+            found["model"] = reader.setting(agent.model.own_settings[0])
         found |= {setting.name: reader.setting(setting) for setting in agent.prompt_loaders}
     if loaders := target.view.catalog.loaders:
         found["skills"] = [reader.setting(loader.setting) for loader in loaders]
@@ -207,6 +209,8 @@ class _Reader:
             return self._kept(node, scope, secret=secret)
         if node.source in (Source.ARGUMENT, Source.PARAMETER):
             return {"name": node.name, "kind": "argument"}
+        if node.source is Source.UNBOUND and node.variable is None:
+            return {"name": node.name, "kind": "request", "state": "unbound"}
         found: Json = {"name": node.name, "kind": "implicit" if node.variable else "loader"}
         entry = _entry(node.target, scope)
         function = entry.override.target if entry else node.target

@@ -115,6 +115,8 @@ def _inputs(loader: Json, indent: str, screen: Screen) -> None:
 def _loader(loader: Json) -> Parts:
     if loader["kind"] == "argument":
         return ["the argument ", (loader["name"], "cyan")]
+    if loader["kind"] == "request":
+        return [("the HTTP request", "red"), ("  [override this dependency]", "dim")]
     notes: list[tuple[str, str]] = [(flag, "dim") for flag in ("identity", "secret") if loader.get(flag)]
     if "lifetime" in loader:
         notes.append((f"one per {loader['lifetime']}", "dim"))

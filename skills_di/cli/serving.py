@@ -84,7 +84,12 @@ def worker(targets: Mapping[str, Target], terminal: Terminal, **options: Any) ->
 async def _until_terminated(server: Awaitable[None]) -> None:
     """SIGTERM, which is how a supervisor asks, stops the server as cleanly as Ctrl-C does, and is no failure."""
     task = asyncio.ensure_future(server)
-    signal.signal(signal.SIGTERM, lambda *_: task.get_loop().call_soon_threadsafe(task.cancel))
+    loop = task.get_loop()
+    try:
+        # The system may hand the signal to any thread. This wakes the loop whichever that is.
+        loop.add_signal_handler(signal.SIGTERM, task.cancel)
+    except NotImplementedError:  # Windows.
+        signal.signal(signal.SIGTERM, lambda *_: loop.call_soon_threadsafe(task.cancel))
     try:
         await task
     except asyncio.CancelledError:

@@ -1,18 +1,23 @@
 """`Implicit`: a context variable and its loader in one typed object."""
 
 import copy
+from collections.abc import Callable
+from types import FunctionType
 from typing import Any, Generic, TypeVar
 from weakref import WeakSet
 
 from skills_di.errors import CastError, DeclarationError, UnboundError, UsageError
+from skills_di.injection.callables.hints import function_behind
 from skills_di.injection.callables.signatures import EMPTY
 from skills_di.injection.running.supervision import load_sync
 from skills_di.injection.state import Override, Variable, current_scope
+from skills_di.injection.values import references_of
 from skills_di.plain_arguments import require_values
 
 T = TypeVar("T")
 NO_DEFAULT: Any = object()
 """Not `inspect`'s own marker, which would make `default` look required in the signature."""
+_MOST_FUNCTIONS = 100
 _alive: WeakSet["Implicit[Any]"] = WeakSet()
 
 
@@ -88,3 +93,16 @@ class Implicit(Variable, Generic[T]):
 def all_implicits() -> list[Implicit[Any]]:
     """Every one in the process. Stores, Temporal and the command line know an implicit only by its name."""
     return list(_alive)
+
+
+def implicits_set_by(function: Callable[..., Any]) -> list[Implicit[Any]]:
+    """Those that it, or a function that it names, can be seen to `.set`. No tool can set an identity."""
+    found: list[Implicit[Any]] = []
+    functions = [first] if (first := function_behind(function)) else []
+    for each in functions:
+        for item in references_of(each):
+            if isinstance(item, Implicit) and not item.identity and "set" in each.__code__.co_names:
+                found.append(item)
+            elif isinstance(item, FunctionType) and item not in functions and len(functions) < _MOST_FUNCTIONS:
+                functions.append(item)
+    return found

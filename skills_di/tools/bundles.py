@@ -26,7 +26,11 @@ class Bundle(NamedTuple):
 
     def read_again(self) -> "Bundle":
         """A skill may know more tools once it is set up."""
-        return self if self.skill is None else _of_skill(self.skill, self.prefix)
+        return self if self.skill is None else _of_skill(self.skill).prefixed(self.prefix)
+
+    def prefixed(self, prefix: str) -> "Bundle":
+        tools = [Tool(blueprint_of(tool).renamed(prefix + tool.name)) for tool in self.tools] if prefix else self.tools
+        return self._replace(tools=tools, prefix=prefix)
 
 
 def bundle_of(item: Addable) -> Bundle:
@@ -34,7 +38,7 @@ def bundle_of(item: Addable) -> Bundle:
     if isinstance(inner, type):
         inner = _instantiate(inner)
     if isinstance(inner, SkillSet):
-        return _of_skill(inner, prefix)
+        return _of_skill(inner).prefixed(prefix)
     if isinstance(inner, Variable):
         raise DeclarationError(
             f"the implicit `{inner.name}` is not a tool. To take tools from it, write IgnoreDepends({inner.name})."
@@ -43,9 +47,8 @@ def bundle_of(item: Addable) -> Bundle:
     return Bundle([tool], f"`{blueprint_of(tool).declared_in or tool.name}`")
 
 
-def _of_skill(skill: SkillSet, prefix: str) -> Bundle:
-    tools = [Tool(blueprint_of(tool).renamed(prefix + tool.name)) if prefix else tool for tool in tools_of(skill)]
-    return Bundle(tools, f"skill `{type(skill).__name__}`", instructions_of(skill), skill, prefix)
+def _of_skill(skill: SkillSet) -> Bundle:
+    return Bundle(list(tools_of(skill)), f"skill `{type(skill).__name__}`", instructions_of(skill), skill)
 
 
 def _instantiate(skill: type) -> SkillSet:

@@ -5,10 +5,12 @@ from functools import lru_cache
 from typing import Any
 
 from skills_di.errors import DeclarationError
+from skills_di.injection.callables.signatures import EMPTY
 from skills_di.injection.lifetimes import lifetime
 from skills_di.injection.plans.graph import Kept
 from skills_di.injection.running.run import Run
 from skills_di.injection.settings import is_marker, marker_for
+from skills_di.injection.state import Variable, default_of, defaults_of
 from skills_di.tools.audit.logs import logger
 from skills_di.tools.blueprint import Blueprint
 from skills_di.tools.bundles import Addable, Bundle, bundle_of
@@ -30,7 +32,7 @@ class Catalog:
         self.loaders: list[ScopedTools] = []
         self.setups: list[Kept] = []
         """A declared skill's `setup` is a value that the agent keeps: made once, and undone when the agent closes."""
-        self._scoped_setups = Setups()
+        self._scoped_setups = Setups(runtime.keeper)
         self._guidance: list[Guidance] = []
         self._sources: dict[str, str] = {}
         """Where each tool came from, for errors."""
@@ -46,8 +48,9 @@ class Catalog:
         bundle = bundle_of(item)
         self._register(bundle)
         self._guidance.append(_guidance_of(bundle))
-        if bundle.skill is not None and bundle.needs_setup:
+        if bundle.skill is not None:
             self._scoped_setups.declared[id(bundle.skill)] = bundle.skill
+        if bundle.skill is not None and bundle.needs_setup:
             self.setups.append(Kept("agent", self._lifecycle(bundle.skill, bundle, len(self._guidance) - 1)))
 
     def _register(self, bundle: Bundle, replacing: Collection[str] = ()) -> None:
@@ -145,8 +148,23 @@ class Catalog:
                         names.append(tool.name)
                 if bundle.instructions and (names or not bundle.tools):
                     guidance.append(Guidance(bundle.instructions, tuple(names)))
-        self.runtime.check_names(implicit for tool in added.values() for implicit in tool.implicits)
+        for tool in added.values():
+            self._admit(tool, frame)
         return declared.with_tools(added, guidance)
+
+    def _admit(self, tool: Blueprint, frame: Frame) -> None:
+        """What `_register` does for a declared tool, but with nothing kept beyond the frame."""
+        self.runtime.check_names(tool.implicits)
+        for implicit in tool.implicits:
+            if implicit.secret and default_of(implicit) is not EMPTY:
+                frame.secrets.add(default_of(implicit))
+        provider = tool.injector and tool.injector.provider
+        for key in defaults_of(provider) if provider and provider not in self.runtime.providers else ():
+            if isinstance(key, Variable) and key.identity and key not in frame.identity.values:
+                raise DeclarationError(
+                    f"tool `{tool.name}` comes from a loader, and takes the identity `{key.name}` from its provider, "
+                    f"which is too late to tell whose session this is. Bind it with scopes=[{key.name}.bind(...)]."
+                )
 
 
 def _guidance_of(bundle: Bundle) -> Guidance:

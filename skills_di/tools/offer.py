@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from skills_di.errors import ToolError
+from skills_di.injection.implicit import Implicit, implicits_set_by
 from skills_di.injection.plans.uses import Requirements, Use
 from skills_di.injection.state import Scope, remember
 from skills_di.messages import ToolDefinition
@@ -77,6 +78,12 @@ class Offer:
     def agents(self) -> list[Any]:
         """The runtime of each agent behind a tool that is known to be offered."""
         return [each.agent for each in self._reachable() if each.agent is not None]
+
+    @cached_property
+    def settable(self) -> frozenset[Implicit[Any]]:
+        """The implicits that one of its tools can be seen to set."""
+        tools = (each for tool in self.tools.values() for each in (tool, *tool.calls))
+        return frozenset(found for tool in tools if tool.injector for found in implicits_set_by(tool.injector.function))
 
     @cached_property
     def _conditions(self) -> tuple[Condition, ...]:

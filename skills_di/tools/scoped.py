@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Set
 from contextlib import AsyncExitStack
+from dataclasses import dataclass
 from typing import Any
 
 from fast_depends.dependencies import Dependant
@@ -13,13 +14,28 @@ from skills_di.injection.settings import Setting
 from skills_di.injection.state import Scope
 from skills_di.tools.bundles import Bundle, bundle_of
 from skills_di.tools.calling.frame import Frame
-from skills_di.tools.setups import Setups
+from skills_di.tools.setups import Setup, Setups
 from skills_di.tools.skillset import Prefixed, SkillSet
 from skills_di.tools.tool import Tool
 
 
+@dataclass(slots=True)
+class _Given:
+    """One item of a loader's value."""
+
+    bundle: Bundle
+    setup: Setup | None = None
+    latest: Bundle | None = None
+    """What its skill had when it was last set up, with no prefix."""
+
+    async def ready(self, frame: Frame) -> Bundle:
+        if self.setup is not None and (latest := await self.setup.ensure(frame)) is not self.latest:
+            self.bundle, self.latest = latest.prefixed(self.bundle.prefix), latest
+        return self.bundle
+
+
 class ScopedTools:
-    """The loader's value is read, and its skills are set up, by a second loader that has the same lifetime."""
+    """The loader's value is read, and its skills are kept in use, by a second loader that has the same lifetime."""
 
     def __init__(self, marker: Dependant, setups: Setups) -> None:
         self.name = name_of(marker.dependency)
@@ -31,8 +47,7 @@ class ScopedTools:
         """They stay set up at least until the frame ends."""
         level = self._lifetime(frame.scope_now())
         reader = self._readers.get(level) or self._readers.setdefault(level, self._reader(level))
-        bundles: list[Bundle] = await frame.hold(reader)
-        return bundles
+        return [await given.ready(frame) for given in await frame.hold(reader)]
 
     def _lifetime(self, scope: Scope) -> str | None:
         """That of the loader's value under this scope. An override may have changed it."""
@@ -43,20 +58,20 @@ class ScopedTools:
         return node.target.level if node.source is Source.KEPT else None
 
     def _reader(self, level: str | None) -> Setting:
-        async def read(given: Any = self.setting.marker) -> AsyncIterator[list[Bundle]]:
+        async def read(given: Any = self.setting.marker) -> AsyncIterator[list[_Given]]:
             async with AsyncExitStack() as stack:
-                yield [await self._set_up(bundle_of(item), stack) for item in self._items(given)]
+                yield [await self._use(bundle_of(item), stack) for item in self._items(given)]
 
-        read.__qualname__ = "skills"
+        read.__qualname__ = self.name
         if level is not None:
             setattr(read, LIFETIME, level)
         return Setting(read, "skills", self.setting.use.injector.subject)
 
-    async def _set_up(self, bundle: Bundle, stack: AsyncExitStack) -> Bundle:
-        if bundle.skill is None or not bundle.needs_setup:
-            return bundle
-        await stack.enter_async_context(self._setups.using(bundle.skill))
-        return bundle.read_again()
+    async def _use(self, bundle: Bundle, stack: AsyncExitStack) -> _Given:
+        if bundle.skill is None or id(bundle.skill) in self._setups.declared:
+            return _Given(bundle)
+        setup = await stack.enter_async_context(self._setups.using(bundle.skill))
+        return _Given(bundle, setup if bundle.needs_setup else None)
 
     def _items(self, given: Any) -> Iterator[Any]:
         if isinstance(given, SkillSet | Prefixed | Tool) or callable(given):

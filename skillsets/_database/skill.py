@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from types import MethodType
 from typing import Any
 
 from sqlalchemy import Engine
@@ -43,7 +44,7 @@ class Database(SkillSet):
             raise DeclarationError(f"Database: timeout must be more than 0 and at most {_LONGEST_TIMEOUT:,} seconds.")
         if isinstance(source, Engine):
             raise DeclarationError("Database takes a URL or a loader. For your own engine: Database(lambda: engine).")
-        self.engine = source if callable(source) else _pool(source)
+        self.engine = source if callable(source) else MethodType(_pool(source), self)
         self._max_rows = max_rows
         self._timeout = timeout
         self._queries: list[Query] = []
@@ -101,11 +102,12 @@ class Database(SkillSet):
         return begin
 
 
-def _pool(url: str) -> Callable[[], Iterator[Engine]]:
+def _pool(url: str) -> Callable[[Database], Iterator[Engine]]:
+    """To be made a method, so that the pool of a `Database` that a loader gave closes when that is no longer in use."""
     make_engine = engine_factory(url, create=False)
 
     @lifetime("agent")
-    def database_engine() -> Iterator[Engine]:
+    def database_engine(_: Database) -> Iterator[Engine]:
         engine = make_engine()
         try:
             yield engine

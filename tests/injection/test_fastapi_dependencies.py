@@ -3,6 +3,7 @@
 import asyncio
 import threading
 from contextvars import copy_context
+from dataclasses import dataclass
 from typing import Annotated
 
 import httpx2
@@ -267,3 +268,14 @@ def unannotated(user=Depends()): ...
 def test_unsound_tools_are_refused(function, message):
     with pytest.raises(DeclarationError, match=message):
         Toolbox(tools=[view_action(function)])
+
+
+def test_a_marker_on_a_field_of_a_visible_type_is_refused():
+    @dataclass
+    class Order:
+        user: Annotated[str, Depends(get_current_user)]
+
+    def place(order: Order): ...
+
+    with pytest.raises(DeclarationError, match="has a marker inside it"):
+        Toolbox(tools=[place])

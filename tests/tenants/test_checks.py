@@ -5,7 +5,7 @@ import pytest
 from skills_di import IgnoreDepends, Implicit, SkillsAgent, Tool, Toolbox, scope, tool_method, view_action
 from skills_di.errors import DeclarationError, UnboundError
 from skills_di.testing import ScriptedModel, call
-from tests.tenants.desk import ANN, MAX, is_manager, key, org, role, user
+from tests.tenants.desk import ANN, MAX, is_manager, key, last_message, org, role, user
 
 ledger = Implicit[str]("ledger")
 
@@ -15,7 +15,7 @@ def needs_ledger(name: str = IgnoreDepends(ledger)):
 
 
 def callee(**options):
-    return SkillsAgent(**{"model": ScriptedModel(), **options}).as_tool(name="callee")
+    return SkillsAgent(**{"model": ScriptedModel(), "name": "callee", **options}).as_tool()
 
 
 report = view_action(name="report")(needs_ledger)
@@ -60,6 +60,21 @@ async def test_what_is_unbound_is_raised_before_anything_is_kept(what):
 )
 async def test_what_will_not_be_needed_is_not_checked(tool):
     assert await SkillsAgent(model=ScriptedModel("Hello."), tools=[tool]).session(scopes=ANN).answer("Hi") == "Hello."
+
+
+async def test_a_callee_may_need_what_an_earlier_call_sets():
+    def open_ledger():
+        ledger.set("main")
+
+    @tool_method
+    def login():
+        open_ledger()
+
+    inner = callee(model=lambda name=IgnoreDepends(ledger): ScriptedModel(name))
+    model = ScriptedModel(call("login"), call("callee", question="Which?"), last_message)
+    assert await SkillsAgent(model=model, tools=[login, inner]).answer("Hi") == "main"
+    with pytest.raises(UnboundError, match="`desk_org`, which is not bound"):
+        await SkillsAgent(model=model, tools=[login, inner, callee(prompt=org, name="other")]).answer("Hi")
 
 
 async def test_agents_that_call_each_other():

@@ -6,7 +6,7 @@ from unittest import mock
 
 import pytest
 
-from skills_di import IgnoreDepends, Implicit, SkillsAgent, inject, lifetime, scope, tool_method, view_action
+from skills_di import IgnoreDepends, Implicit, SkillsAgent, Toolbox, inject, lifetime, scope, tool_method, view_action
 from skills_di.errors import DeclarationError, LimitExceeded, UnboundError
 from skills_di.messages import ModelReply
 from skills_di.prompts import Template
@@ -148,12 +148,35 @@ async def test_assigning_the_model_replaces_it_and_can_be_undone():
 
 
 async def test_a_subclass_may_keep_its_own_attribute():
-    class Own(SkillsAgent):
+    class Before(SkillsAgent):
         def __init__(self):
             self.model = "a label"
             super().__init__(model=Says("ok"))
 
-    assert (Own().model, await Own().answer("Hi")) == ("a label", "ok")
+    class After(SkillsAgent):
+        def __init__(self):
+            super().__init__(model=Says("ok"))
+            self.model = "a label"
+
+    class OnTheClass(SkillsAgent):
+        model = "a label"
+
+    for agent in (Before(), After(), OnTheClass(model=Says("ok"))):
+        assert agent.model == "a label"
+        agent.model = {"another": "label"}
+        assert (agent.model, await agent.answer("Hi")) == ({"another": "label"}, "ok")
+
+
+async def test_ones_own_model_is_not_bound_by_the_rules_for_tools():
+    ledger = Toolbox(tools=[tool_method(name="bill")(lambda: "billed")])
+
+    class Billing:
+        name = "scripted"
+
+        async def reply(self, request, on_text=None):
+            return ModelReply(text=(await ledger.call("bill")).content)
+
+    assert await SkillsAgent(model=Billing(), read_only=True).answer("Hi") == "billed"
 
 
 async def test_a_kept_model_is_built_once_for_each_session():

@@ -1,24 +1,34 @@
 """Skills and tools that a loader gives. Every model here is scripted."""
 
 import asyncio
+import sqlite3
 import threading
+from contextlib import AsyncExitStack, closing
 
+import anyio
+import fastapi
 import pytest
+from sqlalchemy import event
+from sqlalchemy.pool import Pool
 
 from skills_di import (
     ApprovalRequired,
     IgnoreDepends,
     Implicit,
+    Limits,
+    Provider,
     SkillsAgent,
     SkillSet,
     Toolbox,
+    inject,
     lifetime,
     tool_method,
     view_action,
 )
-from skills_di.errors import DeclarationError
+from skills_di.errors import DeclarationError, UnboundError, UsageError
 from skills_di.stores import MemoryStore
 from skills_di.testing import ScriptedModel, call
+from skillsets import Database
 from tests.agent.scripts import Follower, ask, step
 from tests.tenants.desk import ANN, BOB, MAX, is_manager, key, last_message, offered_names, org, sent_names
 
@@ -182,7 +192,7 @@ async def test_a_failed_setup_undoes_the_others_and_stores_nothing():
 
     class Broken(SkillSet):
         async def setup(self):
-            raise ConnectionError(f"refused {key.get()}")
+            raise ConnectionError("refused key-of-acme-123")
 
     session = SkillsAgent(model=Follower(), skills=[IgnoreDepends(lambda: [Crm(events), Broken])]).session(scopes=ANN)
     with pytest.raises(ConnectionError, match=r"refused \[hidden\]"):
@@ -284,3 +294,122 @@ async def test_its_implicits_may_not_share_a_name_with_the_agents():
     own = view_action(name="twin")(lambda at=IgnoreDepends(twin): at)
     with pytest.raises(DeclarationError, match="two different implicits"):
         await Toolbox(tools=[IgnoreDepends(lambda at=IgnoreDepends(org): own)]).scoped(ANN).offered()
+
+
+async def test_setup_sees_none_of_a_tenants_overrides_or_secrets():
+    def database():
+        return "the agent's"
+
+    class Shared(SkillSet):
+        async def setup(self):
+            self.database = inject(lambda found=IgnoreDepends(database): found)()
+
+        @view_action
+        def where(self):
+            return self.database
+
+    class Greedy(SkillSet):
+        async def setup(self):
+            key.get()
+
+    view = Toolbox(skills=[IgnoreDepends(lambda: Shared)]).scoped([ANN, {database: lambda: "acme's"}])
+    assert (await view.call("where")).content == "the agent's"
+    with pytest.raises(UnboundError, match="setup sees only the agent's scopes and the identities"):
+        await Toolbox(skills=[IgnoreDepends(lambda: Greedy)]).scoped(ANN).offered()
+
+
+@pytest.mark.parametrize("level", ["session", "identity"])
+async def test_a_kept_skill_whose_task_group_fails_is_set_up_again(level, caplog):
+    events, dropped, is_down = [], asyncio.Event(), asyncio.Event()
+
+    class Feed(Crm):
+        async def setup(self):
+            await super().setup()
+            self.stack = AsyncExitStack()
+            self.group = await self.stack.enter_async_context(anyio.create_task_group())
+            self.group.start_soon(self.pump)
+
+        async def pump(self):
+            await dropped.wait()
+            dropped.clear()
+            raise ConnectionError("lost")
+
+        async def teardown(self):
+            self.is_open = False
+            self.group.cancel_scope.cancel()
+            try:
+                await self.stack.aclose()
+            finally:
+                is_down.set()
+
+    feed = lifetime(level)(lambda at=IgnoreDepends(org): Feed(events))
+    async with SkillsAgent(model=Follower(), skills=[IgnoreDepends(feed)]) as agent:
+        session = agent.session(scopes=ANN)
+        assert await ask(session, step("customer")) == ["acme"]
+        dropped.set()
+        await is_down.wait()
+        assert await ask(session, step("customer")) == ["acme"]
+    assert events == ["open acme", "open acme"]
+    assert "skill `Feed` failed, and is set up again" in caplog.text
+
+
+async def test_a_setup_that_waits_for_itself():
+    class Circular(SkillSet):
+        async def setup(self):
+            await box.offered()
+
+    shared = Circular()
+    box = Toolbox(skills=[IgnoreDepends(lambda: shared)])
+    with pytest.raises(UsageError, match="called something that waits for it"):
+        await box.offered()
+
+
+@pytest.mark.parametrize("keep", [lambda loader: loader, lifetime("identity")])
+async def test_the_pool_of_a_tenants_database_closes_with_it(keep, tmp_path):
+    with closing(sqlite3.connect(tmp_path / "a.db")) as connection:
+        connection.execute("CREATE TABLE t (x)")
+    balance = []
+    listeners = {"connect": lambda *_: balance.append(1), "close": lambda *_: balance.append(-1)}
+
+    def own(at: str = IgnoreDepends(org)):
+        database = Database(f"sqlite:///{tmp_path}/a.db")
+
+        @database.read("SELECT count(*) AS n FROM t")
+        def count():
+            """Count."""
+
+        return database
+
+    for name, listener in listeners.items():
+        event.listen(Pool, name, listener)
+    try:
+        async with Toolbox(skills=[IgnoreDepends(keep(own))], limits=Limits(held_identities=2)) as box:
+            for number in range(12):
+                assert not (await box.scoped([org.bind(str(number))]).call("count")).is_error
+            assert balance.count(1) >= 12
+            assert sum(balance) <= 3
+    finally:
+        for name, listener in listeners.items():
+            event.remove(Pool, name, listener)
+
+
+async def test_an_identity_from_a_scoped_tools_provider_is_refused():
+    provider = Provider()
+    provider.override(org, lambda: "acme")
+    where = view_action(name="where")(inject(dependency_provider=provider)(lambda at=IgnoreDepends(org): at))
+    box = Toolbox(tools=[IgnoreDepends(lambda: where)])
+    with pytest.raises(DeclarationError, match="takes the identity `desk_org` from its provider"):
+        await box.call("where")
+    assert (await box.scoped(BOB).call("where")).content == "bolt"
+
+
+async def test_a_scoped_tools_default_secret_is_hidden_in_what_the_user_pastes():
+    token = Implicit[str]("desk_token", default="token-123456", secret=True)
+    own = view_action(name="t")(lambda secret=IgnoreDepends(token): 1)
+    session = SkillsAgent(model=ScriptedModel("No."), tools=[IgnoreDepends(lambda: own)]).session()
+    await session.answer("Is it token-123456?")
+    assert session.messages[0]["content"] == "Is it [hidden]?"
+
+
+async def test_fastapis_marker_stands_for_a_loader_too():
+    assert await offered_names(Toolbox(tools=[fastapi.Depends(lambda: hours)])) == ["hours"]

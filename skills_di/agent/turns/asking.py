@@ -37,5 +37,5 @@ async def ask_model(
             span.set_attribute("gen_ai.usage.output_tokens", reply.usage.output_tokens)
             return reply
 
-    reply: ModelReply = await choice.setting.load(frame.new_context(), ask)
+    reply: ModelReply = await choice.setting.load(frame.callers_context(), ask)
     return reply

@@ -3,12 +3,13 @@
 from contextvars import Context
 
 from skills_di.injection.keepers.identity import IdentityKeeper
-from skills_di.injection.keepers.keeper import Keeper, Loop, Steps, pass_on_reads
+from skills_di.injection.keepers.keeper import Keeper, Loop, Steps, is_method_of, pass_on_reads
 from skills_di.injection.keepers.reads import Reads
 from skills_di.injection.keepers.recipes import Recipe, recipe_for
 from skills_di.injection.keepers.sharing import refuse_change, shared_context, warn_of_overrides
 from skills_di.injection.plans.graph import Kept
 from skills_di.injection.running.run import Run
+from skills_di.injection.running.threads import lock, wait_for
 from skills_di.injection.secrets import Secrets
 from skills_di.injection.state import NO_SCOPE, Override, Scope, default_of
 from skills_di.limits import Limits
@@ -46,6 +47,15 @@ class AgentKeeper(Keeper):
         """A caller's scope with the agent's overrides on top."""
         scope = caller.kept_by(self, None, self.secrets)
         return scope.under(self.overrides, "agent", self) if self.overrides else scope
+
+    async def close_values_of(self, instance: object) -> None:
+        """Close those whose loaders are methods of an instance that is no longer in use."""
+        self.identities.evict_values_of(instance)
+        with lock:
+            keys = [key for key in self._cells if isinstance(key, tuple) and is_method_of(instance, key[0])]
+            cells = [self._cells.pop(key) for key in reversed(keys)]
+        for closed in [await wait_for(cell.close()) for cell in cells]:
+            closed.unwrap()
 
     def check(self, kept: Kept, scope: Scope) -> Recipe:
         recipe = recipe_for(kept, scope)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from skills_di.errors import UnboundError
 from skills_di.injection.callables.signatures import EMPTY, key_of, name_of
 from skills_di.injection.keepers.cell import Cell
-from skills_di.injection.keepers.keeper import Keeper, Loop, Steps
+from skills_di.injection.keepers.keeper import Keeper, Loop, Steps, is_method_of
 from skills_di.injection.keepers.reads import Reads, implicit_state
 from skills_di.injection.keepers.recipes import Recipe, building_scope, recipe_for
 from skills_di.injection.keepers.sharing import refuse_change, shared_context, warn_of_overrides
@@ -101,6 +101,15 @@ class IdentityKeeper(Keeper):
             oldest, _ = recent.popitem(last=False)
             self._evicted.add(oldest)
         self._close_if_evicted(oldest)
+
+    def evict_values_of(self, instance: object) -> None:
+        """Those whose loaders are its methods."""
+        with lock:
+            loaders = [loader for loader in self._recent if is_method_of(instance, loader)]
+            keys = [key for loader in loaders for key in self._recent.pop(loader)]
+            self._evicted.update(keys)
+        for key in keys:
+            self._close_if_evicted(key)
 
     def _release(self, key: _Key, cell: Cell) -> None:
         cell.release()

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Generator, Hashable
 from contextlib import closing
 from contextvars import Context, ContextVar, copy_context
+from types import MethodType
 from typing import Any
 
 from skills_di.errors import UsageError
@@ -89,8 +90,8 @@ class Keeper(ABC):
             cell = self._usable(key)
             if needs_loop and loop is None and not (cell and cell.built.done()):
                 raise async_in_sync("this function", name_of(kept.loader))
-            if cell is not None and not cell.built.done() and cell in being_built.get():
-                raise UsageError("a skill's setup or a long-lived loader called something that waits for it to end.")
+            if cell is not None:
+                refuse_waiting_for_itself(cell)
             is_new = cell is None
             if cell is None:
                 context, reads = self._context(recipe, scope)
@@ -144,6 +145,15 @@ class Keeper(ABC):
             error, secrets = failures[0]
             secrets.keep_out_of(error)
             raise error
+
+
+def refuse_waiting_for_itself(cell: Cell) -> None:
+    if not cell.built.done() and cell in being_built.get():
+        raise UsageError("a skill's setup or a long-lived loader called something that waits for it to end.")
+
+
+def is_method_of(instance: object, loader: object) -> bool:
+    return isinstance(loader, MethodType) and loader.__self__ is instance
 
 
 def pass_on_reads(cell: Cell, scope: Scope) -> None:

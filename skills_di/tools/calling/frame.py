@@ -155,6 +155,12 @@ class Frame:
         context.run(self._install, now or Active(self))
         return context
 
+    def callers_context(self) -> Context:
+        """The caller's context under this frame's scope, for the model. It is no tool, so no tool's rules apply."""
+        context = copy_context()
+        context.run(self.conversation.keeper.install, self.scope_now())
+        return context
+
     def _install(self, now: Active) -> None:
         self.conversation.keeper.install(self.scope_now(now.effects))
         for pending in now.effects:
