@@ -41,7 +41,12 @@ def parameters(function):
         shown = p.default is p.empty or type(p.default) in (type(None), bool, int, float, str, tuple)
         return p.replace(annotation=p.empty, default=p.default if shown else ...)
 
-    signature = inspect.Signature([plain(p) for p in inspect.signature(function).parameters.values()])
+    # A dataclass of ours may extend another library's, whose fields change with that library's version.
+    foreign = [base for base in getattr(function, "__mro__", ()) if not base.__module__.startswith("skills")]
+    theirs = {name for base in foreign for name in getattr(base, "__dataclass_fields__", ())}
+    signature = inspect.Signature(
+        [plain(p) for p in inspect.signature(function).parameters.values() if p.name not in theirs]
+    )
     return str(signature).replace("Ellipsis", "...")
 
 

@@ -217,3 +217,19 @@ def test_a_worker_gives_a_variable_to_the_agents_that_read_it(cli, monkeypatch):
     monkeypatch.setattr("skills_di.cli.serving.worker", lambda targets, *_, **__: served.update(targets))
     assert cli("worker", "desk:letter", "desk:agent", "--var", "reader=Ann").code == 0
     assert served["letter"].agent.answer_sync("Hi") == "Dear Ann, Esq. from us"
+
+
+def test_inspect_draws_the_loader_of_a_key_and_what_needs_the_http_request(cli, folder):
+    (folder / "keyed.py").write_text(
+        "from fastapi import Depends, Header\n"
+        "from skills_di import Implicit, SkillsAgent\n"
+        "from skills_di.models import OpenAIChat\n"
+        "def current_user(token: str = Header()): ...\n"
+        "def orders(user=Depends(current_user)): ...\n"
+        "key = Implicit[str]('org_key', secret=True)\n"
+        "agent = SkillsAgent(model=OpenAIChat('m', base_url='http://127.0.0.1:9', api_key=key), tools=[orders])\n"
+    )
+    ran = cli("inspect", "keyed.py:agent")
+    assert ran.code == 0
+    assert "└─ api_key <- org_key  [secret, unbound]" in ran.out
+    assert "└─ token <- the HTTP request  [override this dependency]" in ran.out

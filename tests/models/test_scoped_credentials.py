@@ -245,7 +245,7 @@ async def test_a_tenants_encoded_tools_go_when_the_tools_do(fake):
 
 def test_the_loaders_can_be_checked_without_running():
     assert settings_of(OpenAIChat("m", api_key=KEY)) == settings_of(ScriptedModel()) == ()
-    needs = Requirements(lambda: [each.use for each in settings_of(OpenAIChat("m", base_url=url, api_key=key))])
+    needs = Requirements([each.use for each in settings_of(OpenAIChat("m", base_url=url, api_key=key))])
     with scope([url.bind("http://127.0.0.1")]), pytest.raises(UnboundError, match="model `m` needs `key`"):
         needs.check(current_scope.get())
 
