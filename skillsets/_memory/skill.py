@@ -8,9 +8,9 @@ from pydantic import Field
 
 from skills_di import IgnoreDepends, SkillSet, tool_method, view_action
 from skills_di.errors import DeclarationError, ToolError
+from skillsets._keywords import KeywordIndex
 from skillsets._memory.loaders import note_store
 from skillsets._memory.notes import Note, NoteStore
-from skillsets._memory.ranking import matching
 from skillsets._owners import current_owner
 from skillsets._plain_arguments import require_values
 
@@ -62,7 +62,8 @@ class Memory(SkillSet):
             query: A few keywords. Spelling counts; case and accents do not.
         """
         _check_length("A query", query)
-        return matching(store.notes(owner), query)[:limit]
+        notes = store.notes(owner)
+        return [notes[position] for position, _ in KeywordIndex(note.text for note in notes).rank(query)[:limit]]
 
     @view_action
     def list_notes(

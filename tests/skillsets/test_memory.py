@@ -111,6 +111,30 @@ async def test_search_puts_more_and_rarer_words_first(query, found):
     assert [note["text"] for note in await ask(memory, "search_notes", query=query)] == found
 
 
+QUESTIONS = {
+    "用户对什么过敏": "用户对花生过敏。",
+    "我的猫叫什么名字": "用户养了一只猫。",
+    "好きな食べ物は何ですか": "寿司が好きです",
+    "どこに住んでいますか": "東京に住んでいる",
+    "ลูกค้าชอบดื่มอะไร": "เขาชอบดื่มกาแฟดำ",
+    "บ้านอยู่ที่ไหน": "บ้านของเขาอยู่เชียงใหม่",
+    "ລາວມັກກິນຫຍັງ": "ມັກກິນເຂົ້າໜຽວ",
+    "តើគាត់ចូលចិត្តអ្វី": "ចូលចិត្តកាហ្វេ",
+    "ဘာကြိုက်သလဲ": "ကော်ဖီကြိုက်တယ်",
+    "땅콩을 먹나요": "땅콩에 알레르기가 있다",
+}
+
+
+async def test_a_question_in_a_script_without_spaces_finds_its_note_for_its_owner(scopes):
+    async with Toolbox(skills=[Memory], scopes=scopes) as toolbox:
+        ann, bob = toolbox.scoped([user.bind(1)]), toolbox.scoped([user.bind(2)])
+        for text in QUESTIONS.values():
+            await ask(ann, "save_note", text=text)
+        for question, text in QUESTIONS.items():
+            hers, his = await asyncio.gather(*(ask(who, "search_notes", query=question) for who in (ann, bob)))
+            assert (hers[0]["text"], his) == (text, [])
+
+
 @pytest.mark.parametrize(
     ("tool", "arguments", "message"),
     [
@@ -156,6 +180,7 @@ async def test_format_1_is_still_read_and_written(tmp_path):
     async with Toolbox(skills=[Memory], scopes=scopes) as memory:
         note = {"id": "0123456789ab", "text": "café\0", "saved_at": "2026-12-25T04:00:00Z"}
         assert (await ask(memory, "list_notes"))["notes"] == [note]
+        assert await ask(memory, "search_notes", query="cafe在哪里") == [note]
         await ask(memory, "save_note", text="new")
         assert await texts(memory) == ["new", "café\0"]
 
