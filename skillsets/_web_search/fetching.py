@@ -12,6 +12,7 @@ from skills_di import lifetime
 from skills_di.errors import DeclarationError, ToolError
 from skillsets._plain_arguments import require_values
 from skillsets._web_search.results import MALFORMED
+from skillsets._web_search.waits import seconds_to_wait
 
 _BODY_BYTES = 2 * 1024 * 1024
 
@@ -37,7 +38,7 @@ class Service:
             raise DeclarationError("a search service's URL is http:// or https://, a host and perhaps a path.")
         if not isinstance(timeout, int | float) or not timeout > 0:
             raise DeclarationError("a search service's timeout must be more than 0 seconds.")
-        self._url = base.copy_with(path=base.path.rstrip("/").removesuffix(path) + path)
+        self._url = base.copy_with(path=_joined(base.path, path))
         self._timeout = timeout
         self._advice = advice
 
@@ -66,15 +67,25 @@ class Service:
             raise ToolError("The search service cannot be reached, or dropped the connection.") from error
 
     def _refusal(self, response: httpx2.Response) -> str:
-        status = response.status_code
+        status, seconds = response.status_code, seconds_to_wait(response.headers)
         if status == 429:
-            seconds = _seconds_to_wait(response.headers)
-            return (
-                f"The search service's rate limit is reached. Try again {f'in {seconds:,} s' if seconds else 'later'}."
-            )
-        if 300 <= status < 400:
-            return f"The search service answered with a redirect ({status}), which is not followed."
-        return f"The search service answered with status {status}. {self._advice.get(status, '')}".rstrip()
+            wait = f"in {seconds:,} s" if seconds else "later"
+            problem = f"The search service's rate limit is reached. Try again {wait}."
+        elif 300 <= status < 400:
+            problem = f"The search service answered with a redirect ({status}), which is not followed."
+        elif status == 503 and seconds:
+            problem = f"The search service answered with status {status}. Try again in {seconds:,} s."
+        else:
+            problem = f"The search service answered with status {status}."
+        return f"{problem} {self._advice.get(status, '')}".rstrip()
+
+
+def _joined(base: str, path: str) -> str:
+    """The base may already end with the start of the path, as Brave's `/res/v1` does, or with all of it."""
+    base, start = base.rstrip("/"), path
+    while not base.endswith(start):
+        start = start.rpartition("/")[0]
+    return base.removesuffix(start) + path
 
 
 async def _read(response: httpx2.Response) -> bytearray:
@@ -94,10 +105,3 @@ def _parse(body: bytearray) -> dict[str, Any]:
     if not isinstance(reply, dict):
         raise ToolError(MALFORMED)
     return reply
-
-
-def _seconds_to_wait(headers: httpx2.Headers) -> int:
-    """From Retry-After, or from Brave's lists, which have an entry for each window: a second, a month."""
-    left, resets = (headers.get_list(f"X-RateLimit-{name}", split_commas=True) for name in ("Remaining", "Reset"))
-    waits = [headers.get("Retry-After", ""), *(reset for n, reset in zip(left, resets, strict=False) if n == "0")]
-    return max((int(wait) for wait in waits if wait.isdecimal() and len(wait) < 10), default=0)

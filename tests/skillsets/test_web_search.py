@@ -11,6 +11,7 @@ from skills_di import SkillsAgent, Toolbox
 from skills_di.errors import DeclarationError, UnboundError
 from skills_di.testing import ScriptedModel, assert_hidden, call
 from skillsets import WebResult, WebSearch, brave, brave_key, search_client, search_engine, searxng
+from skillsets._web_search.waits import seconds_to_wait
 from tests.skillsets.asking import ask, refusal
 from tests.skillsets.loopback import Reply, serving
 
@@ -115,6 +116,39 @@ async def test_searxng_with_failed_engines_is_not_taken_for_an_empty_page(servic
     assert "search.formats" in await refusal(web, "web_search", query="x")
 
 
+async def test_searxngs_limiter_takes_the_headers_and_its_hourly_limit_is_explained(plain_client):
+    def limiter(request):
+        headers = request.headers
+        welcome = (
+            "text/html" in headers["Accept"]
+            and "gzip" in headers["Accept-Encoding"]
+            and headers["Accept-Language"]
+            and not headers["User-Agent"].startswith(("Python", "python-requests", "curl"))
+        )
+        return found(searxng, [PAGE]) if welcome and len(server.requests) <= 4 else Reply(b"Too Many Requests", 429)
+
+    with serving(limiter) as server:
+        web = Toolbox(skills=[WebSearch], scopes=[{search_engine: searxng(server.url)}, plain_client])
+        assert [await ask(web, "web_search", query="tea") for _ in range(4)] == [[PAGE]] * 4
+        assert "`pass_ip`" in await refusal(web, "web_search", query="tea")
+
+
+@pytest.mark.parametrize("ending", ["", "/", "/res/v1", "/res/v1/", "/res/v1/web/search"])
+async def test_braves_url_may_hold_any_of_its_path(service, plain_client, ending):
+    service.reply = found(brave, [])
+    scopes = [{search_engine: brave(f"{service.url}/gate{ending}")}, plain_client, brave_key.bind(KEY)]
+    await ask(Toolbox(skills=[WebSearch], scopes=scopes), "web_search", query="tea")
+    assert (service.requests[0].path, service.requests[0].headers["Accept"]) == (
+        "/gate/res/v1/web/search",
+        "application/json",
+    )
+
+
+def test_a_date_to_retry_after_is_counted_by_the_services_clock():
+    headers = {"Date": "Wed, 21 Oct 2015 07:28:00 GMT", "Retry-After": "Wed, 21 Oct 2015 07:30:00 GMT"}
+    assert seconds_to_wait(httpx2.Headers(headers)) == 120
+
+
 async def test_results_are_bounded_and_odd_ones_are_skipped(web, service, engine):
     odd = [None, {"title": "no address"}, {"url": "javascript:alert(1)"}, {"url": "https://example.org/" + "x" * 2000}]
     long = {"url": PAGE["url"], "title": None, "snippet": "word\n" * 10_000}
@@ -126,6 +160,7 @@ async def test_results_are_bounded_and_odd_ones_are_skipped(web, service, engine
 
 async def test_failures_are_explained_without_quoting_the_service(web, service):
     limits = {"X-RateLimit-Remaining": "0, 900", "X-RateLimit-Reset": "1, 1419704"}
+    unlimited = limits | {"X-RateLimit-Limit": "50, 0", "X-RateLimit-Remaining": "0, 0"}
     zipped = {"Content-Encoding": "gzip"}
     for service.reply, message in [
         (Reply(b"<html>inner detail</html>", 500), "status 500"),
@@ -133,6 +168,11 @@ async def test_failures_are_explained_without_quoting_the_service(web, service):
         (Reply(b"", 429, {"Retry-After": "7"}), "Try again in 7 s"),
         (Reply(b"", 429, limits), "Try again in 1 s"),
         (Reply(b"", 429, limits | {"X-RateLimit-Remaining": "1, 0"}), "Try again in 1,419,704 s"),
+        (Reply(b"", 429, unlimited), "Try again in 1 s"),
+        (Reply(b"", 429, unlimited | {"X-RateLimit-Remaining": "49, 0"}), "Try again later"),
+        (Reply(b"", 429, unlimited | {"X-RateLimit-Limit": "50, 2000"}), "Try again in 1,419,704 s"),
+        (Reply(b"", 429, {"Retry-After": "Wed, 21 Oct 2015 07:28:00 GMT"}), "Try again later"),
+        (Reply(b"", 503, {"Retry-After": "30"}), "status 503. Try again in 30 s"),
         (Reply(b"", 429, {"Retry-After": "inner detail"}), "Try again later"),
         (Reply(b"<html>inner detail</html>"), "cannot be read"),
         (Reply(b""), "cannot be read"),
