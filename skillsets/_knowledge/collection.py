@@ -1,7 +1,6 @@
 """One Qdrant collection, embedded or on a server."""
 
 import json
-import os
 import threading
 import uuid
 from collections.abc import Iterator
@@ -9,13 +8,19 @@ from contextlib import contextmanager, nullcontext
 from typing import Any
 
 from qdrant_client import QdrantClient, models
-from qdrant_client.common.client_exceptions import QdrantException
+from qdrant_client.common.client_exceptions import QdrantException, ResourceExhaustedResponse
 from qdrant_client.http.exceptions import ApiException, UnexpectedResponse
 
-from skills_di.errors import DeclarationError, StoreError, UsageError
+from skills_di.errors import StoreError, UsageError
+from skillsets._knowledge.connecting import Location, connect, is_server
 
 FORMAT = 1
 _POINTS_PER_REQUEST = 256
+_ADVICE: dict[int | None, str] = {
+    401: "Check api_key.",
+    403: "Check api_key, and that it may write to this collection if you add or remove documents.",
+    429: "Its rate limit is reached. Try again later.",
+}
 _INDEXES: dict[str, models.KeywordIndexParams | models.IntegerIndexParams] = {
     "owner": models.KeywordIndexParams(type=models.KeywordIndexType.KEYWORD, is_tenant=True),
     "document": models.KeywordIndexParams(type=models.KeywordIndexType.KEYWORD),
@@ -24,10 +29,10 @@ _INDEXES: dict[str, models.KeywordIndexParams | models.IntegerIndexParams] = {
 
 
 class Collection:
-    def __init__(self, location: str | os.PathLike[str] | None, name: str, api_key: str | None) -> None:
+    def __init__(self, location: Location, name: str, api_key: str | None) -> None:
         self._name = name
-        self._on_server = isinstance(location, str) and location.startswith(("http://", "https://"))
-        self._client: QdrantClient | None = _connect(location, self._on_server, api_key)
+        self._on_server = is_server(location)
+        self._client: QdrantClient | None = connect(location, api_key)
         # The embedded client has no locks of its own.
         self._lock = nullcontext() if self._on_server else threading.RLock()
         # Two writers of one document would leave some passages of each.
@@ -78,11 +83,8 @@ class Collection:
                 raise UsageError("this KnowledgeBase is closed. Close it only after the agents that use it.")
             try:
                 yield self._client
-            except (ApiException, QdrantException) as error:
-                status = f" with status {error.status_code}" if isinstance(error, UnexpectedResponse) else ""
-                raise StoreError(
-                    f"a request to the Qdrant server failed{status}. Check its URL and key, and that it is running."
-                ) from error
+            except (ApiException, QdrantException, json.JSONDecodeError) as error:
+                raise StoreError(_explained(error)) from error
 
     def _holds(self, vector: str, size: int) -> bool:
         """False if the collection is yet to be made. Raises `StoreError` if it is another embedder's."""
@@ -122,6 +124,18 @@ class Collection:
                 client.close()
 
 
+def _explained(error: Exception) -> str:
+    if isinstance(error, ResourceExhaustedResponse):
+        return f"the Qdrant server's rate limit is reached. Try again in {error.retry_after_s:,} s."
+    if isinstance(error, UnexpectedResponse):
+        advice = _ADVICE.get(error.status_code, "Check its URL and key, and that it is running.")
+        return f"a request to the Qdrant server failed with status {error.status_code}. {advice}"
+    return (
+        "a request to the Qdrant server failed. Check that it is running, and that its URL names the REST port: "
+        "Qdrant's own is 6333, and a URL with none means 443 or 80."
+    )
+
+
 def _one_of(field: str, values: list[str]) -> models.FieldCondition:
     return models.FieldCondition(key=field, match=models.MatchAny(any=values))
 
@@ -138,21 +152,3 @@ def _passage(point: models.ScoredPoint) -> dict[str, Any]:
             "Upgrade skills-di, or add the documents again."
         )
     return {"document": payload["document"], "text": payload["text"], "score": round(point.score, 3)}
-
-
-def _connect(location: str | os.PathLike[str] | None, on_server: bool, api_key: str | None) -> QdrantClient:
-    if on_server:
-        return QdrantClient(url=str(location), api_key=api_key, timeout=30, check_compatibility=False)
-    if api_key is not None or "://" in str(location):
-        raise DeclarationError("a Qdrant server's URL starts with http:// or https://, and only a server takes a key.")
-    if location is None or location == ":memory:":
-        return QdrantClient(":memory:")
-    if not location:
-        raise DeclarationError("a knowledge base's location is empty. Give a folder or a URL, or None for memory.")
-    try:
-        return QdrantClient(path=os.fspath(location), force_disable_check_same_thread=True)
-    except (RuntimeError, OSError, ValueError) as error:
-        raise StoreError(
-            f"the knowledge base in {location} cannot be opened: {error} "
-            "A folder serves one KnowledgeBase at a time: share that object, or use a server."
-        ) from error

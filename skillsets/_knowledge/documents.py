@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, Self
 
 from skills_di import IgnoreDepends, inject
@@ -10,7 +11,7 @@ from skills_di.errors import DeclarationError, UsageError
 from skillsets._extras import needs_extra
 from skillsets._knowledge import embedding
 from skillsets._knowledge.embedding import Embedder
-from skillsets._knowledge.passages import passages
+from skillsets._knowledge.files import read_file
 from skillsets._knowledge.tenants import Tenant, readable_keys, tenant_key
 from skillsets._plain_arguments import require_values
 
@@ -46,20 +47,24 @@ class KnowledgeBase:
 
     @inject
     def add(
-        self, documents: Mapping[str, str], *, tenant: Tenant, embedder: Embedder = IgnoreDepends(embedding.embedder)
+        self,
+        documents: Mapping[str, str | os.PathLike[str]],
+        *,
+        tenant: Tenant,
+        embedder: Embedder = IgnoreDepends(embedding.embedder),
     ) -> None:
-        """Add texts by name. Each replaces the tenant's document of that name. Nothing is written if any is refused.
+        """Add documents by name. Each replaces the tenant's of that name. Nothing is written if any is refused.
 
         Args:
-            documents: The model sees the names, and can cite them.
+            documents: Each is a text, or the `Path` of a PDF, Markdown or text file. The model can cite the names.
             tenant: Who may read them, as in `{org: "acme"}`; or None, for everyone.
             embedder: By default, the one in the caller's scope. It must be the one that the agent searches with.
         """
         require_values(documents=documents, tenant=tenant)
         owner = tenant_key(tenant)
         if not isinstance(documents, Mapping):
-            raise UsageError('documents are texts by name, as in add({"refunds": "..."}, tenant=None).')
-        pieces = {_checked_name(name): _passages_of(name, text) for name, text in documents.items()}
+            raise UsageError('documents are texts or paths by name, as in add({"faq": Path("faq.pdf")}, tenant=None).')
+        pieces = {_checked_name(name): _passages_of(name, source) for name, source in documents.items()}
         vectors = {name: _vectors(embedder, texts) for name, texts in pieces.items()}
         for name, texts in pieces.items():
             self._collection.replace(owner, name, texts, _vector_name(embedder), vectors[name])
@@ -94,11 +99,16 @@ def _checked_name(name: str) -> str:
     return name
 
 
-def _passages_of(name: str, text: str) -> list[str]:
-    if not isinstance(text, str) or len(text) > _DOCUMENT_CHARS or not text.strip():
-        raise UsageError(f"document {name!r} must be text, not blank, of at most {_DOCUMENT_CHARS:,} characters.")
+def _passages_of(name: str, source: str | os.PathLike[str]) -> list[str]:
+    with needs_extra("Knowledge", "knowledge"):
+        from skillsets._knowledge.passages import passages
+    text = read_file(Path(source), _DOCUMENT_CHARS) if isinstance(source, os.PathLike) else source
+    if not isinstance(text, str) or len(text) > _DOCUMENT_CHARS or not text.removeprefix("\ufeff").strip():
+        raise UsageError(
+            f"document {name!r} must be a Path, or text, not blank, of at most {_DOCUMENT_CHARS:,} characters."
+        )
     # Neither a tokenizer nor Qdrant takes a lone surrogate.
-    return list(passages(_SURROGATE.sub("\ufffd", text)))
+    return passages(_SURROGATE.sub("\ufffd", text.removeprefix("\ufeff")))
 
 
 def _vectors(embedder: Embedder, texts: list[str]) -> list[list[float]]:

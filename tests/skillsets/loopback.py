@@ -45,7 +45,7 @@ def serving(answer):
                 self.end_headers()
                 self.wfile.write(content)
 
-        do_GET = do_PUT = do_POST = handle_request
+        do_CONNECT = do_GET = do_PUT = do_POST = handle_request
 
         def log_message(self, *_):
             pass

@@ -15,7 +15,8 @@ from skills_di.prompts import Template
 from skills_di.testing import ScriptedModel, assert_hidden, call
 from skillsets import Embedder, Knowledge, KnowledgeBase, embedder, knowledge_base
 from tests.skillsets.asking import ask, org, refusal, user
-from tests.skillsets.loopback import serving
+from tests.skillsets.loopback import Reply, serving
+from tests.skillsets.pdfs import pdf
 
 # Qdrant's client takes seconds to import, so only the tests that use it do, and not their collection.
 pytestmark = pytest.mark.slow
@@ -163,6 +164,18 @@ async def test_another_embedder_or_a_broken_one_is_refused_and_loses_nothing(bas
     assert await visible(base) == ["kept \ufffd"]
 
 
+async def test_files_are_added_for_their_tenants_and_one_that_is_refused_changes_nothing(base, tmp_path):
+    (ours := tmp_path / "ours.PDF").write_bytes(pdf([(16, "Returns"), "Within 30 days."]))
+    (theirs := tmp_path / "theirs.md").write_text("# Returns\nWithin 90 days.", "utf-8-sig")
+    (locked := tmp_path / "locked.pdf").write_bytes(pdf(["Never."], password="secret"))
+    add(base, {"policy": ours}, {org: "acme"})
+    add(base, {"policy": theirs}, {org: "rival"})
+    with pytest.raises(UsageError, match=r"locked\.pdf is encrypted"):
+        add(base, {"other": theirs, "policy": locked}, {org: "acme"})
+    found = await asyncio.gather(visible(base, org.bind("acme")), visible(base, org.bind("rival")))
+    assert found == [["# Returns\n\nWithin 30 days."], ["# Returns\nWithin 90 days."]]
+
+
 async def test_a_scope_replaces_the_base():
     add(theirs := KnowledgeBase(), {"theirs": "a"})
     toolbox = Toolbox(skills=[Knowledge], scopes=BY_LETTERS)
@@ -266,6 +279,57 @@ async def test_a_writer_that_loses_the_race_to_make_the_collection_goes_on(stand
     with serving(beaten_to_it) as server, on_server(server) as base:
         add(base, {"a": "kept"})
         assert await visible(base) == ["kept"]
+
+
+@pytest.mark.parametrize(
+    ("url", "host", "path"),
+    [
+        ("https://qdrant.invalid", "qdrant.invalid:443", None),
+        ("https://qdrant.invalid:6333/", "qdrant.invalid:6333", None),
+        ("http://qdrant.invalid/vectors/", "qdrant.invalid", "/vectors/collections/knowledge/exists"),
+        ("HTTP://qdrant.invalid:80\n", "qdrant.invalid", "/collections/knowledge/exists"),
+        ("http://qdrant.invalid:6333/dashboard#/collections", "qdrant.invalid:6333", "/collections/knowledge/exists"),
+    ],
+)
+def test_a_server_is_asked_at_the_port_and_path_of_its_url(monkeypatch, url, host, path):
+    with serving(lambda _: Reply(b"", 502)) as proxy:
+        for name, value in {"http_proxy": proxy.url, "https_proxy": proxy.url, "no_proxy": "", "NO_PROXY": ""}.items():
+            monkeypatch.setenv(name, value)
+        with KnowledgeBase(url) as base, pytest.raises(StoreError, match="Qdrant server failed"):
+            base.remove("a", tenant=None)
+    (request,) = proxy.requests
+    assert (request.headers["Host"], None if request.method == "CONNECT" else request.path) == (host, path)
+
+
+async def test_a_key_may_end_in_a_newline_and_a_url_may_hold_a_proxys_login(server):
+    server.url = server.url.replace("//", "//me:p%40ss@")
+    with on_server(server, "made-up-key\n") as base:
+        assert await visible(base) == []
+    assert server.requests[0].headers["Authorization"] == "Basic bWU6cEBzcw=="
+
+
+@pytest.mark.parametrize(
+    ("reply", "message"),
+    [
+        (Reply({"status": {"error": "slow down"}}, 429, {"Retry-After": "7"}), "Try again in 7 s"),
+        (Reply({"status": {"error": "read-only"}}, 403), "may write"),
+        (Reply(b"<html>Another site</html>"), "REST port"),
+    ],
+)
+def test_a_servers_refusal_is_explained(monkeypatch, reply, message):
+    monkeypatch.setenv("no_proxy", "*")
+    with (
+        serving(lambda _: reply) as server,
+        KnowledgeBase(server.url) as base,
+        pytest.raises(StoreError, match=message),
+    ):
+        add(base, {"a": "a"})
+
+
+@pytest.mark.parametrize("url", ["localhost:6333", "https://", "http://127.0.0.1:port", "http://127.0.0.1:99999"])
+def test_a_servers_url_that_cannot_work_is_refused(url):
+    with pytest.raises(DeclarationError, match="Qdrant server's URL"):
+        KnowledgeBase(url)
 
 
 def test_locations_and_names_that_cannot_work_are_refused():
