@@ -7,15 +7,17 @@ import warnings
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
+from typing import cast
 
 from pypdf import PageObject, PdfReader
 from pypdf.errors import FileNotDecryptedError, LimitReachedError, PdfReadError
-from pypdf.generic import ArrayObject, StreamObject
+from pypdf.generic import ArrayObject, DictionaryObject, NumberObject, StreamObject
 
 from skills_di.errors import UsageError
 from skillsets._knowledge.pdf_layout import Line, as_markdown
 
 _MOST_PAGES = 2000
+_NO_LETTER = re.compile("[\0-\x08\x0e-\x1f\ue000-\uf8ff\ufffd]")
 _GAP = re.compile(r" {3,}")
 
 
@@ -27,9 +29,15 @@ def read_pdf(path: Path, data: bytes, most_chars: int) -> str:
     pictures: list[int] = []
     chars = 0
     try:
-        pages = PdfReader(io.BytesIO(data)).pages
+        reader = PdfReader(io.BytesIO(data))
+        pages = reader.pages
         if len(pages) > _MOST_PAGES:
             raise UsageError(f"{path} has {len(pages):,} pages, and the limit is {_MOST_PAGES:,}. Split it.")
+        if (
+            len(pages)
+            < cast(DictionaryObject, reader.root_object["/Pages"]).get("/Count", NumberObject(0)).get_object()
+        ):
+            raise PdfReadError("pages are missing")
         for number, page in enumerate(pages, 1):
             _check_whole(page)
             found = list(_lines(page, number))
@@ -50,6 +58,10 @@ def read_pdf(path: Path, data: bytes, most_chars: int) -> str:
         raise UsageError(f"{path} is damaged or incomplete. Export or download it again.") from error
     if not lines:
         raise UsageError(f"{path} has no text: its pages are scanned or blank. Run OCR on it, and add the result.")
+    if sum(len(_NO_LETTER.findall(line.text)) for line in lines) > chars / 4:
+        raise UsageError(
+            f"{path} has fonts that do not say which letters they draw. Run OCR on it, and add the result."
+        )
     if pictures:
         numbers = ", ".join(map(str, pictures))
         warnings.warn(f"{path}: pages with only pictures are left out ({numbers}). Scans need OCR.", stacklevel=1)

@@ -70,9 +70,10 @@ def overwritten(offset):
     return data[:start] + bytes(20) + data[start + 20 :]
 
 
-def without_its_last_page():
+def without_last(mark):
+    """Two pages, with the last object that holds the mark wiped out."""
     data = pdf([BODY], ["More."])
-    start = data.rindex(b"endobj", 0, data.rindex(b"\nstream\n")) + 7
+    start = data.rindex(b"endobj", 0, data.rindex(mark)) + 7
     end = data.index(b"endobj", start) + 6
     return data[:start] + b" " * (end - start) + data[end:]
 
@@ -83,7 +84,9 @@ REFUSED = {
     "cut.pdf": (lambda: pdf([BODY])[:-200], "is damaged"),
     "garbled.pdf": (lambda: overwritten(0), "is damaged"),
     "half-garbled.pdf": (lambda: overwritten(200), "is damaged"),
-    "holed.pdf": (without_its_last_page, "is damaged"),
+    "holed.pdf": (lambda: without_last(b"\nstream\n"), "is damaged"),
+    "torn.pdf": (lambda: without_last(b"/MediaBox"), "is damaged"),
+    "glyphs.pdf": (lambda: pdf([r"\001\002\003\004\005"]), "which letters they draw"),
     "login.pdf": (lambda: b"<html>Sign in</html>", "is not a PDF"),
     "wordy.pdf": (lambda: pdf(*[[BODY] * 40] * 5), "limit of 10,000 characters"),
     "long.pdf": (lambda: pdf(*[[]] * 2001), "2,001 pages"),
