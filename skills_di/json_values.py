@@ -3,19 +3,26 @@
 import base64
 import json
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from enum import Enum
 from typing import Any
 
 from pydantic_core import PydanticSerializationError, to_json, to_jsonable_python
 
+from skills_di.library_values import simplified
 
-def to_json_text(value: Any) -> str:
-    """Valid JSON. Raises `ValueError` for a value with no JSON form: its repr could show anything, so none is used."""
+
+def to_json_text(value: Any, *, libraries: bool = True) -> str:
+    """Valid JSON. Raises `ValueError` for a value with no JSON form: its repr could show anything, so none is used.
+
+    With `libraries`, the values that `library_values` knows have one.
+    """
     try:
         return to_json(value, inf_nan_mode="strings").decode()
     except PydanticSerializationError:
         try:
-            return json.dumps(_plain(value), ensure_ascii=False, separators=(",", ":"))
+            plain = _plain(value, simplified if libraries else lambda same: same)
+            return json.dumps(plain, ensure_ascii=False, separators=(",", ":"))
         except RecursionError:
             raise ValueError("the value contains itself") from None
 
@@ -25,24 +32,28 @@ def to_json_value(value: Any) -> Any:
     return value if value is None or type(value) in (str, int, bool) else json.loads(to_json_text(value))
 
 
-def _plain(value: Any) -> Any:
-    """The slow way, for what pydantic refuses: lone surrogates, bytes that are no text, and rows of other libraries."""
-    if isinstance(value, str):
+def _plain(value: Any, simplify: Callable[[Any], Any]) -> Any:
+    """The slow way, for what pydantic refuses: lone surrogates, bytes that are no text, and other libraries' values."""
+    if value is None or isinstance(value, str) or type(value) in (int, bool):
         return value
     if isinstance(value, float):
         return value if math.isfinite(value) else json.dumps(value)
     if isinstance(value, bytes):
         return bytes_as_text(value)
-    if isinstance(value, Mapping) or (hasattr(value, "keys") and hasattr(value, "__getitem__")):
-        return {str(_plain(key)): _plain(value[key]) for key in value.keys()}  # noqa: SIM118
     if isinstance(value, list | tuple | set | frozenset):
-        return [_plain(item) for item in value]
+        return [_plain(item, simplify) for item in value]
     if isinstance(value, Iterator):
         raise ValueError("an iterator cannot be read twice")
+    if isinstance(value, Enum):
+        return _plain(value.value, simplify)
+    if type(value) is not dict and (simpler := simplify(value)) is not value:
+        return _plain(simpler, simplify)
+    if isinstance(value, Mapping) or (hasattr(value, "keys") and hasattr(value, "__getitem__")):
+        return {str(_plain(key, simplify)): _plain(value[key], simplify) for key in value.keys()}  # noqa: SIM118
     if hasattr(value, "model_dump"):
-        return _plain(value.model_dump(by_alias=True))
+        return _plain(value.model_dump(by_alias=True), simplify)
     if hasattr(value, "__dataclass_fields__"):
-        return {name: _plain(getattr(value, name)) for name in value.__dataclass_fields__}
+        return {name: _plain(getattr(value, name), simplify) for name in value.__dataclass_fields__}
     return to_jsonable_python(value)
 
 

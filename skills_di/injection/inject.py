@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import AsyncGenerator, Callable, Generator
+from contextlib import asynccontextmanager, contextmanager
 from contextvars import copy_context
 from typing import Any, TypeVar, overload
 
@@ -9,6 +10,7 @@ import anyio
 
 from skills_di.errors import DeclarationError
 from skills_di.injection.callables.hints import remember_local_names
+from skills_di.injection.callables.layers import makes_manager
 from skills_di.injection.callables.signatures import INJECTED, Injected, Kind, kind_of, own_attribute
 from skills_di.injection.plans.injector import Injector, Purpose
 from skills_di.injection.provider import Provider
@@ -60,7 +62,9 @@ def inject(
 def injecting(original: Callable[..., Any], injector: Injector) -> Callable[..., Any]:
     """The directly callable form of a function, of the same kind and with the same metadata as `original`."""
     remember_local_names(original)
-    return marked(_WRAPPERS[kind_of(injector.function)](injector), original, injector)
+    kind = kind_of(injector.function)
+    wrappers = _MANAGERS if kind.yields and makes_manager(injector.function) else _WRAPPERS
+    return marked(wrappers[kind](injector), original, injector)
 
 
 def marked(wrapper: Callable[..., Any], original: Callable[..., Any], injector: Injector) -> Callable[..., Any]:
@@ -138,6 +142,37 @@ def _async_generator(injector: Injector) -> Callable[..., Any]:
     return wrapper
 
 
+def _manager(injector: Injector) -> Callable[..., Any]:
+    @contextmanager
+    def wrapper(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
+        run, scope = Run(), current_scope.get()
+        try:
+            with injector.plan(scope, Purpose.DIRECT, len(args), kwargs).function(run, scope, args, kwargs) as value:
+                yield value
+        except BaseException as error:
+            run.close(error)
+        run.close(None)
+
+    return wrapper
+
+
+def _async_manager(injector: Injector) -> Callable[..., Any]:
+    @asynccontextmanager
+    async def wrapper(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
+        run, scope, failure = Run(), current_scope.get(), None
+        try:
+            plan = injector.plan(scope, Purpose.DIRECT, len(args), kwargs)
+            async with await plan.function(run, scope, args, kwargs) as value:
+                yield value
+        except BaseException as error:
+            failure = error
+        with anyio.CancelScope(shield=True):
+            await run.close_async(failure)
+
+    return wrapper
+
+
+_MANAGERS = {Kind.GENERATOR: _manager, Kind.ASYNC_GENERATOR: _async_manager}
 _WRAPPERS = {
     Kind.FUNCTION: _function,
     Kind.COROUTINE: _coroutine,

@@ -116,4 +116,5 @@ def _hide_within(data: Any, secrets: list[str]) -> Any:
         return {_hide_within(key, secrets): _hide_within(value, secrets) for key, value in data.items()}
     if isinstance(data, list):
         return [_hide_within(item, secrets) for item in data]
-    return HIDDEN if isinstance(data, int) and str(data) in secrets else data
+    # A column of whole numbers with a gap in it comes out of pandas as floats.
+    return HIDDEN if isinstance(data, int | float) and str(data).removesuffix(".0") in secrets else data

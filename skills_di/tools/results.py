@@ -12,6 +12,7 @@ from skills_di.injection.state import Override
 from skills_di.injection.values import causes_of
 from skills_di.json_values import bytes_as_text, to_json_text, to_json_value
 from skills_di.messages import ToolCall, Usage
+from skills_di.tools.orm_results import as_declared
 
 Rows = list[dict[str, Any]]
 FAILED = "Error: the tool failed."
@@ -71,7 +72,7 @@ class Paused(NamedTuple):
     """The arguments to run it with, once it is approved."""
 
 
-def render(value: Any, secrets: Secrets, limit: int) -> str:
+def render(value: Any, secrets: Secrets, limit: int, returns: Any = Any) -> str:
     """Text as it is and anything else as JSON, with secrets hidden before it is cut to the limit."""
     if isinstance(value, bytes):
         value = bytes_as_text(value)
@@ -80,6 +81,7 @@ def render(value: Any, secrets: Secrets, limit: int) -> str:
     if isinstance(value, str):
         text = secrets.hide(str.__str__(value))
     else:
+        value = as_declared(value, returns)
         text = to_json_text(secrets.hide_within(to_json_value(value)) if secrets else value)
     if len(text) > limit:
         text = f"{text[:limit]}\n[cut: the first {limit:,} of {len(text):,} characters are shown]"

@@ -1,5 +1,6 @@
 """Converting loaded and bound values to their declared types, without ever printing one."""
 
+import inspect
 from collections.abc import Callable
 from functools import cached_property
 from types import NoneType, UnionType
@@ -10,6 +11,8 @@ from typing_extensions import is_typeddict
 
 from skills_di.errors import CastError
 from skills_di.injection.callables.hints import alias_value, split
+from skills_di.injection.callables.layers import is_unentered
+from skills_di.injection.callables.typed_dicts import admit_typed_dicts
 
 
 class Caster:
@@ -23,6 +26,7 @@ class Caster:
 
     @cached_property
     def _validate(self) -> Callable[[Any], Any] | None:
+        admit_typed_dicts(self.hint)
         try:
             return TypeAdapter(self.hint).validate_python
         except PydanticUserError:
@@ -37,6 +41,11 @@ class Caster:
 
     def convert(self, value: Any) -> Any:
         """Convert a value that is no instance. With no conversion to the type, a stand-in such as a fake passes."""
+        if inspect.iscoroutine(value):
+            value.close()
+            raise self._misfit(value, ". Make its loader an `async def` that awaits it")
+        if is_unentered(value):
+            raise self._misfit(value, ". Make its loader enter it in a `with`, and yield the value")
         if self._validate is not None:
             return self._apply(self._validate, value)
         if value is None:

@@ -1,11 +1,15 @@
 """Evaluating string annotations one parameter at a time, so that one unknown name spoils no other hint."""
 
-import functools
+import dataclasses
 import inspect
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from types import FrameType, FunctionType, SimpleNamespace
-from typing import Annotated, Any, get_origin, get_type_hints
+from typing import Annotated, Any, get_args, get_origin, get_type_hints
+
+from typing_extensions import is_typeddict
+
+from skills_di.injection.callables.layers import layers_of, unsubscripted
 
 _NAME = re.compile(r"[^\W\d]\w*")
 _LOCAL_NAMES = "__skills_di_names__"
@@ -28,26 +32,13 @@ class Unknown(type):
 
 def function_behind(call: Any) -> FunctionType | None:
     """The function whose annotations describe a callable's parameters."""
-    while True:
-        if isinstance(call, functools.partial):
-            call = call.func
-        elif inspect.ismethod(call):
-            call = call.__func__
-        elif isinstance(call, type):
-            call = inspect.getattr_static(call, "__init__")
-        elif (wrapped := inspect.getattr_static(call, "__wrapped__", None)) is not None:
-            call = wrapped
-        elif isinstance(call, FunctionType):
-            return call
-        elif isinstance(method := inspect.getattr_static(type(call), "__call__", None), FunctionType):
-            call = method
-        else:
-            return None
+    *_, last = None, *layers_of(call)
+    return last if isinstance(last, FunctionType) else None
 
 
 def remember_local_names(call: Any) -> None:
     """Keep the local names that a callable's string annotations mention, while their frames are still on the stack."""
-    function = function_behind(call)
+    function = function_behind(call := unsubscripted(call))
     if function is None or not function.__annotations__:
         return
     qualname = call.__qualname__ + "." if isinstance(call, type) else function.__qualname__
@@ -104,6 +95,35 @@ def split(hint: Any) -> tuple[Any, tuple[Any, ...]]:
 def annotate(hint: Any, metadata: tuple[Any, ...]) -> Any:
     """The inverse of `split`."""
     return Annotated[(hint, *metadata)] if metadata else hint
+
+
+def fields_of(cls: Any) -> dict[str, Any]:
+    """The hints of a model's, a dataclass's, a TypedDict's or a named tuple's fields. Other types have none."""
+    if fields := getattr(cls, "__pydantic_fields__", None):
+        return {name: annotate(info.annotation, tuple(info.metadata)) for name, info in fields.items()}
+    if not (dataclasses.is_dataclass(cls) or is_typeddict(cls) or hasattr(cls, "_field_defaults")):
+        return {}
+    try:
+        return get_type_hints(cls, include_extras=True)
+    except (NameError, TypeError):  # pydantic reports these, unless it knows more names.
+        return dict(getattr(cls, "__annotations__", {}))
+
+
+def parts_of(hint: Any, seen: set[int] | None = None) -> Iterator[Any]:
+    """A hint and all that is in it, outermost first: arguments, metadata, and the hints and defaults of fields."""
+    seen = set() if seen is None else seen
+    yield hint
+    parts = list(get_args(hint))
+    if (origin := get_origin(hint)) is not None:
+        parts.append(origin)
+    elif (isinstance(hint, type) or alias_value(hint) is not None) and id(hint) not in seen:
+        seen.add(id(hint))
+        parts += [alias_value(hint), *fields_of(hint).values(), *getattr(hint, "_field_defaults", {}).values()]
+        parts += [info.default for info in getattr(hint, "__pydantic_fields__", {}).values()]
+        if dataclasses.is_dataclass(hint):
+            parts += [field.default for field in dataclasses.fields(hint)]
+    for part in parts:
+        yield from parts_of(part, seen)
 
 
 def _without_alias(hint: Any) -> Any:

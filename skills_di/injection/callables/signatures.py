@@ -3,10 +3,10 @@
 import enum
 import functools
 import inspect
-from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Hashable
+from dataclasses import dataclass, replace
 from types import FunctionType, MethodType
-from typing import Any, NamedTuple, get_args
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from fast_depends.dependencies import Dependant
@@ -15,7 +15,8 @@ from fast_depends.utils import is_async_gen_callable, is_coroutine_callable, is_
 from pydantic.fields import FieldInfo
 
 from skills_di.errors import DeclarationError
-from skills_di.injection.callables import fastapi_params, hints
+from skills_di.injection.callables import fastapi_params, hints, layers, refusals
+from skills_di.injection.callables.foreign_params import foreign_use
 
 EMPTY: Any = inspect.Parameter.empty
 INJECTED = "__skills_di_injected__"
@@ -91,11 +92,16 @@ class Signature:
     kind: Kind
     parameters: tuple[Parameter, ...] = ()
     """Without `*args`, `**kwargs` and whatever a `partial` has bound."""
+    var_positional: Parameter | None = None
+    var_keyword: Parameter | None = None
 
     @property
     def self_sufficient(self) -> bool:
         """True if a call with no arguments is all that it takes."""
-        return not any(p.marker or p.default is EMPTY or p.opaque or p.request_field for p in self.parameters)
+        return not any(
+            p.marker or p.default is EMPTY or p.opaque or p.request_field or has_field_default(p)
+            for p in self.parameters
+        )
 
 
 class _ByIdentity:
@@ -130,6 +136,8 @@ def unwrap(call: Callable[..., Any]) -> Callable[..., Any]:
 
 def lifetime_of(loader: Callable[..., Any]) -> str | None:
     level: str | None = own_attribute(loader, LIFETIME)
+    if level is None and (cls := layers.unsubscripted(loader)) is not loader:
+        return lifetime_of(cls)
     return lifetime_of(loader.func) if level is None and isinstance(loader, functools.partial) else level
 
 
@@ -160,6 +168,7 @@ def name_of(call: Any) -> str:
 
 _signatures: WeakKeyDictionary[Any, Signature] = WeakKeyDictionary()
 BARE = Signature(Kind.FUNCTION)
+_VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 _NOT_PLAIN = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 
@@ -183,18 +192,16 @@ def signature_of(call: Callable[..., Any]) -> Signature:
 
 def kind_of(call: Any) -> Kind:
     """A plain wrapper is taken to hand on what the function inside it returns."""
-    if isinstance(call, type):
-        return Kind.FUNCTION
-    if isinstance(call, functools.partial):
-        return kind_of(call.func)
-    if is_coroutine_callable(call):
-        return Kind.COROUTINE
-    if is_async_gen_callable(call):
-        return Kind.ASYNC_GENERATOR
-    if is_gen_callable(call):
-        return Kind.GENERATOR
-    wrapped = own_attribute(call, "__wrapped__")
-    return Kind.FUNCTION if wrapped is None else kind_of(wrapped)
+    for layer in layers.layers_of(call):
+        if isinstance(layer, type):
+            break
+        if is_coroutine_callable(layer):
+            return Kind.COROUTINE
+        if is_async_gen_callable(layer):
+            return Kind.ASYNC_GENERATOR
+        if is_gen_callable(layer):
+            return Kind.GENERATOR
+    return Kind.FUNCTION
 
 
 def _read(call: Callable[..., Any]) -> Signature:
@@ -203,20 +210,52 @@ def _read(call: Callable[..., Any]) -> Signature:
         declared = inspect.signature(bare).parameters.values()
     except ValueError:  # Built-ins such as `dict` and `time.time` have none.
         return BARE
+    stack = list(layers.layers_of(call))
+    _refuse_faults(call, stack, declared)
     hints.remember_local_names(call)
     function = hints.function_behind(call)
-    bound = bare.keywords if isinstance(bare, functools.partial) else {}
-    parameters = (
-        _parameter(call, function, position, parameter)
-        for position, parameter in enumerate(declared)
-        if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD) and parameter.name not in bound
-    )
-    return Signature(kind_of(call), tuple(parameters))
+    keywords = bare.keywords if isinstance(bare, functools.partial) else {}
+    bound = {name for name, value in keywords.items() if not refusals.is_marker(value)}
+    by_position = layers.needed_by_position(stack)
+    named, variadic = [], {}
+    for position, written in enumerate(declared):
+        if written.kind in _VARIADIC:
+            variadic[written.kind] = parameter = _parameter(call, function, position, written)
+            if parameter.marker is not None:
+                raise DeclarationError(f"`{name_of(call)}` has a marker on `{written.name}`, which is not one value.")
+        elif written.name not in bound:
+            parameter = _parameter(call, function, position, written)
+            is_forced = parameter.position is not None and position < by_position
+            named.append(replace(parameter, positional_only=True) if is_forced else parameter)
+    return Signature(kind_of(call), tuple(named), *map(variadic.get, _VARIADIC))
+
+
+def _refuse_faults(call: Any, stack: list[Any], declared: Collection[inspect.Parameter]) -> None:
+    names = [parameter.name for parameter in declared if parameter.kind not in _VARIADIC]
+    for fault in refusals.faults(stack, names):
+        raise DeclarationError(f"`{name_of(call)}` {fault}")
+    if declared and not names and any(map(refusals.conceals_markers, stack)):
+        raise DeclarationError(
+            f"`{name_of(call)}` wraps a function that has markers, and hides its parameters. "
+            "Put @functools.wraps on the wrapper, or @inject on the function."
+        )
+
+
+def _constructor(cls: type) -> Any:
+    """The class, or its `__init__` where a metaclass or a `__new__` that takes anything stands in front of that."""
+    init = inspect.getattr_static(cls, "__init__")
+    if isinstance(init, FunctionType) and getattr(cls, "__signature__", None) is None:
+        declared = inspect.signature(cls).parameters.values()
+        if declared and all(parameter.kind in _VARIADIC for parameter in declared):
+            return MethodType(init, cls)
+    return cls
 
 
 def _without_wrappers(call: Any) -> Any:
     """Merge nested partials into one. If wrappers lie between them, `inspect` lists bound values as parameters."""
     inner = inspect.unwrap(call, stop=lambda f: isinstance(f, functools.partial | MethodType))
+    if isinstance(cls := layers.unsubscripted(inner), type) and not hasattr(call, "__signature__"):
+        return _constructor(cls)
     if isinstance(inner, MethodType):
         function = _without_wrappers(inner.__func__)
         if isinstance(function, functools.partial):
@@ -241,7 +280,7 @@ def _parameter(call: Any, function: FunctionType | None, position: int, declared
         raise refuse("has more than one marker. Keep one.")
     if any(isinstance(item, CustomField) for item in candidates):
         raise refuse("is a fast-depends CustomField, which is not supported. Use IgnoreDepends with a loader.")
-    if _holds_marker(base):
+    if refusals.holds_marker(base):
         raise refuse("has a marker inside its type. Put it outermost: Annotated[X | None, IgnoreDepends(...)].")
     written = markers[0] if markers else None
     request_field = fastapi_params.is_request_field(written)
@@ -279,9 +318,10 @@ def has_field_default(parameter: Parameter) -> bool:
     return isinstance(parameter.default, FieldInfo) and not parameter.default.is_required()
 
 
-def _holds_marker(hint: Any) -> bool:
-    parts = get_args(hint)
-    return any(isinstance(part, Dependant) or fastapi_params.is_depends(part) or _holds_marker(part) for part in parts)
+def refuse_foreign_default(call: Any, parameter: Parameter) -> None:
+    """Another framework's marker, left as a default, would be passed as the value."""
+    if use := foreign_use(parameter.default):
+        raise DeclarationError(f"parameter `{parameter.name}` of `{name_of(call)}` {use}")
 
 
 def unresolved_hint(call: Any, parameter: Parameter) -> DeclarationError:

@@ -76,11 +76,13 @@ class Writer:
                 self.line(f"scope.note_read({self.constant(node.variable)}, {name})")
         return name
 
-    def call(self, function: str, arguments: Sequence[str], kind: Kind, blocking: bool = False) -> str:
-        """The expression that calls a function, on the right thread, and gives what it returns."""
-        text = f"{function}({', '.join(arguments)})"
-        if kind is Kind.COROUTINE:
-            return f"await {text}"
+    def call(self, function: str, arguments: Sequence[str], kind: Kind, blocking: bool = False, then: str = "") -> str:
+        """The expression that calls a function, on the right thread, and gives what it returns.
+
+        `then` names a function through which the result passes, on that same thread.
+        """
+        text = f"{'await ' if kind is Kind.COROUTINE else ''}{function}({', '.join(arguments)})"
+        text = f"{then}({text})" if then else text
         return f"await run.block(lambda: {text})" if kind is Kind.FUNCTION and self._threaded(blocking) else text
 
     def finish(self, result: str) -> Callable[..., Any]:

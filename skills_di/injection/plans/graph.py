@@ -313,6 +313,7 @@ class Resolver:
         for parameter in signature.parameters:
             if parameter.opaque:
                 raise signatures.unresolved_hint(loader, parameter)
+            signatures.refuse_foreign_default(loader, parameter)
             below = (*chain, (f"{name_of(loader)}({parameter.name})", location(loader)))
             if parameter.marker is not None:
                 inputs.append((parameter, self._use(parameter, place, below)))
@@ -321,6 +322,8 @@ class Resolver:
                 inputs.append((parameter, unbound))
             elif parameter.default is EMPTY:
                 inputs.append((parameter, self._argument(parameter.name, place, below)))
+            elif signatures.has_field_default(parameter):
+                inputs.append((parameter, self._node(Source.ARGUMENT, parameter.name, parameter, object())))
             elif parameter.positional_only:
                 inputs.append((parameter, self._node(Source.VALUE, parameter.name, parameter.default, object())))
         return self._node(Source.CALL, name_of(loader), function, key, kind=signature.kind, inputs=tuple(inputs))

@@ -61,9 +61,17 @@ class Injector:
     """Compiles and caches the plans of one function. Its hints are read at first use, when forward references exist."""
 
     def __init__(
-        self, function: Loader, provider: Defaults | None = None, subject: str = "", *, all_hidden: bool = False
+        self,
+        function: Loader,
+        provider: Defaults | None = None,
+        subject: str = "",
+        *,
+        all_hidden: bool = False,
+        spread: str | None = None,
+        then: Callable[[Any], Any] | None = None,
     ) -> None:
-        self._all_hidden = all_hidden
+        """For a tool: the argument `spread` is a dict for its `**`, and `then` takes its result before any clean-up."""
+        self._all_hidden, self._spread, self._then = all_hidden, spread, then
         self.function = signatures.unwrap(function)
         self.provider = provider or signatures.provider_of(function)
         self.subject = subject or f"`{name_of(function)}`"
@@ -160,7 +168,8 @@ class Injector:
             if purpose is Purpose.TOOL:
                 writer.line("run.begin()")
             arguments = self._arguments(writer, purpose, positional, names, values)
-            result = writer.call(writer.constant(self.function), arguments, self.signature.kind)
+            then = writer.constant(self._then) if self._then else ""
+            result = writer.call(writer.constant(self.function), arguments, self.signature.kind, then=then)
         return make_plan(writer, result, mode, roots, epoch)
 
     def _settle_unbound(self, root: Node, for_model: bool) -> None:
@@ -206,6 +215,8 @@ class Injector:
             else:
                 continue
             arguments.append(value if parameter.positional_only else f"{name}={value}")
+        if self._spread is not None:
+            arguments.append(f"**{writer.argument(self._spread)}")
         if keywords and purpose is Purpose.DIRECT:
             arguments.append("**{" + ", ".join(f"{name!r}: {writer.argument(name)}" for name in keywords) + "}")
         return arguments

@@ -1,7 +1,7 @@
 """`Run`: one run of a plan, and the generator loaders that it has open."""
 
 import asyncio
-from collections.abc import Callable, Mapping
+from collections.abc import AsyncGenerator, Callable, Generator, Mapping
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, asynccontextmanager, contextmanager
 from functools import partial
 from typing import Any
@@ -65,14 +65,23 @@ class Run:
         self.began = True
 
     def enter(self, generator: Any, where: str = "inline") -> Any:
-        manager = generator if isinstance(generator, AbstractContextManager) else contextmanager(lambda: generator)()
+        if isinstance(generator, Generator):
+            manager: Any = contextmanager(lambda: generator)()
+        elif isinstance(generator, AbstractContextManager):
+            manager = generator
+        else:
+            return generator  # A wrapper has run the generator itself, say into a list.
         value = manager.__enter__()
         self._open.append((manager, where))
         return value
 
     async def enter_async(self, generator: Any) -> Any:
-        is_manager = isinstance(generator, AbstractAsyncContextManager)
-        manager = generator if is_manager else asynccontextmanager(lambda: generator)()
+        if isinstance(generator, AsyncGenerator):
+            manager: Any = asynccontextmanager(lambda: generator)()
+        elif isinstance(generator, AbstractAsyncContextManager):
+            manager = generator
+        else:
+            return generator
         value = await manager.__aenter__()
         self._open.append((manager, "async"))
         return value

@@ -118,7 +118,7 @@ async def _run(screening: Screening, gate: Gate) -> Finished:
         return await _finish(screening, gate, _failure(screening, error, is_unknown=is_unknown))
     screening.active.has_ended = True
     _collect_settings(before, context, screening.effects)
-    return await _finish(screening, gate, _success(screening, value))
+    return await _finish(screening, gate, _success(screening, value, blueprint.returns))
 
 
 def _collect_settings(before: Context, after: Context, effects: Effects) -> None:
@@ -134,10 +134,10 @@ def _collect_settings(before: Context, after: Context, effects: Effects) -> None
             effects.variables[variable] = value
 
 
-def _success(screening: Screening, value: Any) -> ToolResult:
+def _success(screening: Screening, value: Any, returns: Any = Any) -> ToolResult:
     frame = screening.frame
     try:
-        return ToolResult(render(value, frame.secrets, frame.limits.result_chars), value=value)
+        return ToolResult(render(value, frame.secrets, frame.limits.result_chars, returns), value=value)
     except Exception as cause:
         error = UsageError(f"tool `{screening.attempt.tool}` returned a {type(value).__name__}, which cannot be sent.")
         error.__cause__ = cause

@@ -7,14 +7,26 @@ from types import FunctionType, MethodType
 from typing import Any, cast
 
 from skills_di.errors import DeclarationError
-from skills_di.injection.callables import hints
-from skills_di.injection.callables.signatures import name_of, own_attribute, provider_of, unresolved_hint
+from skills_di.injection.callables import hints, layers
+from skills_di.injection.callables.casting import Caster
+from skills_di.injection.callables.signatures import (
+    Parameter,
+    name_of,
+    own_attribute,
+    provider_of,
+    signature_of,
+    unresolved_hint,
+    unwrap,
+)
+from skills_di.injection.callables.typed_dicts import admit_typed_dicts
 from skills_di.injection.markers import Depends, IgnoreDepends
 from skills_di.injection.plans.injector import Injector
 from skills_di.injection.state import Variable, remember
 from skills_di.messages import ToolDefinition
 from skills_di.tools.blueprint import Blueprint
+from skills_di.tools.kinds.variadics import extras_of
 from skills_di.tools.options import Options, legal_name
+from skills_di.tools.orm_results import early_reader
 from skills_di.tools.schemas.docstrings import read_docstring
 from skills_di.tools.schemas.typed import TypedParameters
 
@@ -24,7 +36,7 @@ _UNDECLARED = Options()
 
 
 def innermost(call: Any) -> Any:
-    return innermost(call.func) if isinstance(call, functools.partial) else call
+    return innermost(call.func) if isinstance(call, functools.partial) else layers.unsubscripted(call)
 
 
 def declared_options(call: Any) -> Options | None:
@@ -57,11 +69,17 @@ def read_function(call: Callable[..., Any], options: Options, bound: int) -> Blu
 def _read(call: Callable[..., Any], options: Options, bound: int) -> Blueprint:
     inner = innermost(call)
     name = legal_name(options.name or getattr(inner, "__name__", type(inner).__name__))
-    injector = Injector(call, provider_of(inner), subject=f"tool `{name}`")
+    function = hints.function_behind(call)
+    returns, problem = hints.evaluate(function.__annotations__.get("return", Any) if function else Any, function)
+    returns = Any if problem else returns
+    admit_typed_dicts(returns)
+    extras = extras_of(name, signature_of(unwrap(call)), bound)
+    spread = extras.name if extras else None
+    injector = Injector(call, provider_of(inner), subject=f"tool `{name}`", spread=spread, then=early_reader(returns))
     if injector.signature.kind.yields:
         raise DeclarationError(f"tool `{name}` is a generator. Return its result; only loaders may yield.")
     parameters = [p for p in injector.signature.parameters if p.position is None or p.position >= bound]
-    visible = [parameter for parameter in parameters if parameter.visible]
+    visible = [parameter for parameter in parameters if parameter.visible] + ([extras] if extras else [])
     for parameter in visible:
         if parameter.problem:
             raise unresolved_hint(call, parameter)
@@ -73,7 +91,8 @@ def _read(call: Callable[..., Any], options: Options, bound: int) -> Blueprint:
             )
     if not bound and visible and visible[0].name == "self" and "." in name_of(call) and _is_method(call):
         raise DeclarationError(f"`{name_of(call)}` needs an instance. Pass its class in skills=, or a bound method.")
-    function = hints.function_behind(call)
+    if any(hasattr(type(layer), "cache_info") for layer in layers.layers_of(call)):
+        _refuse_unhashable(name, visible)
     names = (
         function.__code__.co_varnames[: function.__code__.co_argcount + function.__code__.co_kwonlyargcount]
         if function
@@ -81,9 +100,8 @@ def _read(call: Callable[..., Any], options: Options, bound: int) -> Blueprint:
     )
     hidden = {*names, *(parameter.name for parameter in parameters)} - {parameter.name for parameter in visible}
     documentation = read_docstring(_docstring(inner), hidden)
-    typed = TypedParameters(name, visible, documentation.parameters)
+    typed = TypedParameters(name, visible, documentation.parameters, spread, hidden | layers.names_in(call))
     description = documentation.description if options.description is None else options.description
-    returns, problem = hints.evaluate(function.__annotations__.get("return", Any) if function else Any, function)
     return Blueprint(
         definition=ToolDefinition(name, description, typed.schema),
         parameters=typed,
@@ -92,9 +110,17 @@ def _read(call: Callable[..., Any], options: Options, bound: int) -> Blueprint:
         positional=bound,
         keywords=tuple(parameter.name for parameter in visible if parameter.marker is None),
         fillable=frozenset(parameter.name for parameter in visible if parameter.marker is not None),
-        returns=Any if problem else returns,
+        returns=returns,
         declared_in=name_of(call),
     ).checked()
+
+
+def _refuse_unhashable(tool: str, visible: list[Parameter]) -> None:
+    for parameter in visible:
+        if all(cls in (list, dict, set) for cls in Caster(parameter.hint, "").classes or (object,)):
+            raise DeclarationError(
+                f"tool `{tool}` is under a cache, which cannot hash `{parameter.name}`. Take a tuple or a frozenset."
+            )
 
 
 def _is_method(call: Any) -> bool:

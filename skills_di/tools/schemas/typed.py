@@ -1,9 +1,9 @@
 """The schema and the validation of a Python function's visible parameters."""
 
-import contextlib
-import dataclasses
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NotRequired, get_args, get_type_hints
+import json
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NotRequired
 
 from pydantic import (
     AliasChoices,
@@ -17,18 +17,23 @@ from pydantic import (
 from pydantic.fields import FieldInfo
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import PydanticSerializationError, to_json
-from typing_extensions import TypedDict, is_typeddict
+from typing_extensions import TypedDict
 
 from skills_di.errors import DeclarationError
 from skills_di.injection.callables import hints
 from skills_di.injection.callables.casting import Caster
+from skills_di.injection.callables.foreign_params import filled_by, foreign_use
 from skills_di.injection.callables.signatures import EMPTY, Parameter
+from skills_di.injection.callables.typed_dicts import admit_typed_dicts
 from skills_di.injection.settings import is_marker
-from skills_di.json_values import to_json_value
+from skills_di.json_values import to_json_text, to_json_value
 from skills_di.limits import Limits
 from skills_di.tools.schemas.arguments import decoded_if_json, invalid_arguments, unknown_arguments
+from skills_di.tools.schemas.descriptions import describe_fields, text_in
 from skills_di.tools.schemas.finite import FiniteAdapter
+from skills_di.tools.schemas.lax import unquoted
 
+_MOST_UNQUOTINGS = 4
 _NO_SCHEMA = (PydanticUserError, PydanticUndefinedAnnotation)
 
 
@@ -43,6 +48,19 @@ class UntitledSchema(GenerateJsonSchema):
 
     def emit_warning(self, kind: object, detail: str) -> None:
         """A default that JSON cannot hold is left out of the schema, and that is no fault."""
+
+
+class _DescribedSchema(UntitledSchema):
+    def model_schema(self, schema: Any) -> dict[str, Any]:
+        return describe_fields(super().model_schema(schema), schema["cls"])
+
+    def dataclass_schema(self, schema: Any) -> dict[str, Any]:
+        return describe_fields(super().dataclass_schema(schema), schema["cls"])
+
+    def typed_dict_schema(self, schema: Any) -> dict[str, Any]:
+        described, cls = super().typed_dict_schema(schema), schema.get("cls")
+        # The parameters themselves are described afterwards, since a docstring comes first.
+        return described if getattr(cls, "__module__", "") == __name__ else describe_fields(described, cls)
 
 
 class _Field:
@@ -60,42 +78,71 @@ class _Field:
         self.documentation = next((item.documentation for item in metadata if hasattr(item, "documentation")), "")
         classes = Caster(base, "").classes
         self.takes_none = isinstance(None, classes)
-        self.takes_text = isinstance("", classes)
+        self.takes_text = isinstance("", classes) and Iterable not in classes
 
 
 class TypedParameters:
     """Built on a TypedDict and not on a model, so that no parameter name is reserved."""
 
-    def __init__(self, tool: str, parameters: Sequence[Parameter], descriptions: Mapping[str, str]) -> None:
-        fields = [_Field(parameter) for parameter in parameters]
-        self.fields = {field.wire_name: field for field in fields}
+    def __init__(
+        self,
+        tool: str,
+        parameters: Sequence[Parameter],
+        descriptions: Mapping[str, str],
+        extras: str | None = None,
+        reserved: Collection[str] = (),
+    ) -> None:
+        """`extras` names the parameter that gathers all other arguments in a dict, except those that are `reserved`."""
+        self._extras, self._reserved = extras, reserved
+        mapping: Any = dict
+        fields = [_Field(replace(p, hint=mapping[str, p.hint]) if p.name == extras else p) for p in parameters]
+        self.fields = {field.wire_name: field for field in fields if field.name != extras}
         for field in fields:
-            _refuse_inner_markers(tool, field.name, field.hint, set())
+            _refuse_hidden_parts(tool, field)
+            admit_typed_dicts(field.hint)
         try:
             adapter = _adapter(fields)
-            schema = adapter.json_schema(schema_generator=UntitledSchema)
+            schema = adapter.json_schema(schema_generator=_DescribedSchema)
         except _NO_SCHEMA as error:
             raise _no_schema(tool, fields) from error
         self._adapter = FiniteAdapter(adapter, {field.name: field.wire_name for field in fields})
         schema.pop("title", None)
         for name, field in self.fields.items():
             described = schema["properties"].get(name, {})
-            if description := field.documentation or descriptions.get(field.name):
+            if description := field.documentation or descriptions.get(field.name) or text_in(field.hint):
                 described.setdefault("description", description)
             if field.default is not EMPTY and not field.has_loader:
                 described.update(_default(field.default))
-        self.schema: dict[str, Any] = schema | {"additionalProperties": False}
+        others = False
+        if extras is not None:
+            others = schema["properties"].pop(extras)["additionalProperties"]
+            schema["required"].remove(extras)
+            if text := descriptions.get(f"**{extras}") or descriptions.get(extras) or text_in(parameters[-1].hint):
+                others = {"description": text} | (others if isinstance(others, dict) else {})
+        self.schema: dict[str, Any] = schema | {"additionalProperties": others}
 
     def validate(self, sent: dict[str, Any], limits: Limits, *, frozen: bool = False) -> dict[str, Any]:
-        if not sent.keys() <= self.schema["properties"].keys():
-            known = self.schema["properties"]
+        known = self.schema["properties"]
+        given: dict[str, Any] = {}
+        if self._extras is not None:
+            given[self._extras] = {n: value for n, value in sent.items() if n not in known and n not in self._reserved}
+            sent = {name: value for name, value in sent.items() if name not in given[self._extras]}
+        if not sent.keys() <= known.keys():
             raise unknown_arguments((name for name in sent if name not in known), known)
-        given = {}
         for name, value in sent.items():
             field = self.fields[name]
             if value is None and field.optional and (not field.takes_none or (field.has_loader and not frozen)):
                 continue
             given[name] = decoded_if_json(value, limits) if isinstance(value, str) and not field.takes_text else value
+        values = self._validated(given, limits, frozen)
+        for name, field in self.fields.items():
+            if field.has_loader and name not in given:
+                values.pop(field.name, None)
+        return values
+
+    def _validated(
+        self, given: dict[str, Any], limits: Limits, frozen: bool, retries: int = _MOST_UNQUOTINGS
+    ) -> dict[str, Any]:
         try:
             try:
                 # In JSON mode, where a strict date is still a string and a strict tuple an array.
@@ -103,16 +150,15 @@ class TypedParameters:
             except PydanticSerializationError:
                 values = self._adapter.validate_python(given, frozen=frozen)
             # pydantic validates an `Iterable` lazily, and only once.
-            values = {name: list(value) if isinstance(value, Iterator) else value for name, value in values.items()}
+            return {name: list(value) if isinstance(value, Iterator) else value for name, value in values.items()}
         except ValidationError as error:
-            raise invalid_arguments(describe_problems(error)) from None
-        for name, field in self.fields.items():
-            if field.has_loader and name not in given:
-                values.pop(field.name, None)
-        return values
+            if not retries or (again := unquoted(given, error, limits)) is None:
+                problems = describe_problems(error)
+                raise invalid_arguments([text.removeprefix(f"{self._extras or ''}.") for text in problems]) from None
+        return self._validated(again, limits, frozen, retries - 1)
 
     def to_json(self, values: Mapping[str, Any], *, defaults: bool = False) -> dict[str, Any]:
-        shown = {}
+        shown: dict[str, Any] = to_json_value(values.get(self._extras, {})) if self._extras else {}
         for name, field in self.fields.items():
             if field.name in values:
                 shown[name] = to_json_value(values[field.name])
@@ -140,7 +186,8 @@ def _in_order(value: Any) -> Any:
 
 def _default(value: Any) -> dict[str, Any]:
     try:
-        return {"default": to_json_value(_in_order(value))}
+        # The object of some library, as a default, is the author's own: it stays out of the schema and the version.
+        return {"default": json.loads(to_json_text(_in_order(value), libraries=False))}
     except ValueError:
         return {}
 
@@ -157,24 +204,16 @@ def _no_schema(tool: str, fields: Sequence[_Field]) -> DeclarationError:
     return DeclarationError(f"the parameters of tool `{tool}` have no JSON Schema.")
 
 
-def _refuse_inner_markers(tool: str, name: str, hint: Any, seen: set[int]) -> None:
-    """A marker on a field of a visible type would be ignored, and the model would set a value meant to be hidden."""
-    if is_marker(hint):
-        raise DeclarationError(
-            f"the type of parameter `{name}` of tool `{tool}` has a marker inside it, where the model could set the "
-            "value. Move the marked field to a parameter of the tool."
-        )
-    parts = list(get_args(hint))
-    if (isinstance(hint, type) or hints.alias_value(hint) is not None) and id(hint) not in seen:
-        seen.add(id(hint))
-        parts.append(hints.alias_value(hint))
-        for info in getattr(hint, "__pydantic_fields__", {}).values():
-            parts += [info.annotation, info.default, *info.metadata]
-        if dataclasses.is_dataclass(hint):
-            parts += [field.default for field in dataclasses.fields(hint)]
-        if dataclasses.is_dataclass(hint) or is_typeddict(hint) or hasattr(hint, "_field_defaults"):
-            parts += getattr(hint, "_field_defaults", {}).values()
-            with contextlib.suppress(NameError):  # pydantic reports these.
-                parts += get_type_hints(hint, include_extras=True).values()
-    for part in parts:
-        _refuse_inner_markers(tool, name, part, seen)
+def _refuse_hidden_parts(tool: str, field: _Field) -> None:
+    """A marker on a field of a visible type, or another framework's, would leave a hidden value to the model."""
+    subject = f"parameter `{field.name}` of tool `{tool}`"
+    if field.name == "run_manager" and field.hint is Any:
+        raise DeclarationError(f"{subject} {filled_by('LangChain', 'a name')}")
+    for part in (field.default, *hints.parts_of(field.hint)):
+        if use := foreign_use(part):
+            raise DeclarationError(f"{subject} {use}")
+        if is_marker(part):
+            raise DeclarationError(
+                f"the type of {subject} has a marker inside it, where the model could set the value. "
+                "Move the marked field to a parameter of the tool."
+            )

@@ -1,0 +1,102 @@
+"""An ORM object holds every column, a password's hash too. So only what a tool's return type names is sent of it."""
+
+import dataclasses
+import sys
+from collections import deque
+from collections.abc import Callable, Mapping, ValuesView
+from functools import partial
+from types import NoneType, SimpleNamespace, UnionType
+from typing import Any, NotRequired, Required, Union, get_args, get_origin
+
+from pydantic import BaseModel, TypeAdapter
+from typing_extensions import is_typeddict
+
+from skills_di.injection.callables import hints
+from skills_di.library_values import is_row
+
+_SCALARS = frozenset({str, int, float, bool, NoneType})
+_LISTS = (list, tuple, set, frozenset, deque, ValuesView)
+
+
+def as_declared(value: Any, returns: Any) -> Any:
+    """The value, with its SQLAlchemy objects read into the return type. Raises if that does not cover them all."""
+    if "sqlalchemy.orm" not in sys.modules or not (found := _mapped_classes(value)):
+        return value
+    # A mapped dataclass or model can be its own result type.
+    declared = {part for part in hints.parts_of(returns) if _is_record(part)}
+    if declared and found - declared:
+        value = TypeAdapter(returns).validate_python(_read(value, returns), from_attributes=True)
+        found = _mapped_classes(value)
+    if names := sorted(cls.__name__ for cls in found - declared):
+        raise ValueError(
+            f"`{names[0]}` is an ORM class, which is sent only through a declared result type. Annotate the tool's "
+            "result with a pydantic model, a dataclass or a TypedDict of the fields that the model may see"
+        )
+    return value
+
+
+def early_reader(returns: Any) -> Callable[[Any], Any] | None:
+    """What reads a result while the tool's loaders are open: a closed session loads no attribute."""
+    return partial(_if_it_fits, returns) if any(map(_is_record, hints.parts_of(returns))) else None
+
+
+def _if_it_fits(returns: Any, value: Any) -> Any:
+    try:
+        return as_declared(value, returns)
+    except Exception:
+        return value  # The body succeeded, and its loaders must see that. Rendering the value reports the fault.
+
+
+def _is_record(hint: Any) -> bool:
+    return isinstance(hint, type) and (
+        issubclass(hint, BaseModel) or dataclasses.is_dataclass(hint) or is_typeddict(hint)
+    )
+
+
+def _is_mapped(cls: Any) -> bool:
+    return hasattr(cls, "_sa_class_manager")
+
+
+def _mapped_classes(value: Any) -> set[type]:
+    found: set[type] = set()
+    waiting, seen = [value], {}
+    while waiting:
+        item = waiting.pop()
+        cls = type(item)
+        if cls is not dict and cls is not list and _is_mapped(cls):
+            found.add(cls)
+        elif not _SCALARS.issuperset(map(type, held := _contents(item))) and id(item) not in seen:
+            seen[id(item)] = item
+            waiting += [part for part in held if type(part) not in _SCALARS]
+    return found
+
+
+def _contents(value: Any) -> Any:
+    if isinstance(value, dict | Mapping):
+        return value.values()
+    if isinstance(value, _LISTS) or is_row(value):
+        return value
+    if isinstance(value, BaseModel | SimpleNamespace):
+        return [*vars(value).values(), getattr(value, "model_extra", None)]
+    if dataclasses.is_dataclass(value):
+        return [getattr(value, field.name, None) for field in dataclasses.fields(value)]
+    return ()
+
+
+def _read(value: Any, hint: Any) -> Any:
+    """pydantic reads attributes only for a model. For a dataclass or a TypedDict, they are read into a dict here."""
+    hint = hints.split(hint)[0]
+    origin, members = get_origin(hint) or hint, [part for part in get_args(hint) if part not in (NoneType, ...)]
+    if origin in (Union, UnionType, Required, NotRequired):
+        return _read(value, members[0]) if len(members) == 1 else value
+    if dataclasses.is_dataclass(origin) or is_typeddict(origin):
+        fields = hints.fields_of(origin)
+        if isinstance(value, Mapping):
+            return {name: _read(item, fields.get(name)) for name, item in value.items()}
+        if not _is_mapped(origin) and (_is_mapped(type(value)) or is_row(value) or type(value) is origin):
+            return {name: _read(getattr(value, name), part) for name, part in fields.items() if hasattr(value, name)}
+    elif members and isinstance(value, Mapping) and not _is_record(origin):
+        return {key: _read(item, members[-1]) for key, item in value.items()}
+    elif len(members) == 1 and isinstance(value, _LISTS):
+        return [_read(item, members[0]) for item in value]
+    return value
