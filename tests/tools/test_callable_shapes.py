@@ -45,8 +45,8 @@ def marked_variadic(n: int, **kwargs: Annotated[str, WHO]):
     return kwargs
 
 
-def with_field(n: int, who: str = WHO, step: int = Field(0)):
-    return plain(n + step, who)
+def with_field(n: int = Field(1), who: str = WHO):
+    return plain(n, who)
 
 
 def wrapped(call):
@@ -54,7 +54,10 @@ def wrapped(call):
 
 
 def bare_wrapper(call):
-    return lambda *args, **kwargs: call(*args, **kwargs)
+    def wrapper(*args, **kwargs):
+        return call(*args, **kwargs)
+
+    return wrapper
 
 
 def callable_object(decorate, function):
@@ -125,7 +128,7 @@ class Holder:
 
 
 dispatching = functools.singledispatch(plain)
-unevenly_dispatching = functools.singledispatch(lambda n: n)
+unevenly_dispatching = functools.singledispatch(unmarked)
 unevenly_dispatching.register(int, plain)
 
 WORKS, YIELDS, CACHED = (None, None), ("is a generator", None), ("is under a cache",) * 2
@@ -185,7 +188,7 @@ SHAPES = {
 
 def box_with(call, role):
     if role == "tool":
-        return Toolbox(tools=[Tool.from_function(call, name="f")])
+        return Toolbox(tools=[Tool.from_function(call)])
 
     def sync(n: int, value=IgnoreDepends(call)):
         return value
@@ -193,7 +196,7 @@ def box_with(call, role):
     async def later(n: int, value=IgnoreDepends(call)):
         return value
 
-    return Toolbox(tools=[Tool.from_function(sync if role == "loader" else later, name="f")])
+    return Toolbox(tools=[sync if role == "loader" else later])
 
 
 @pytest.mark.parametrize("role", ["tool", "loader", "loader of an async tool"])
@@ -205,10 +208,11 @@ async def test_a_shape_works_for_each_tenant_or_is_refused(shape, role):
             box_with(call, role)
         return
     box = box_with(call, role)
-    assert list(box.tools["f"].parameters["properties"]) == ["n"]
+    (name,) = box.tools
+    assert list(box.tools[name].parameters["properties"]) == ["n"]
     for who in ("ann", "bob", "ann"):
         with scope([tenant.bind(who)]):
-            assert (await box.call("f", {"n": 1})).content == f'{{"n":1,"who":"{who}"}}'
+            assert (await box.call(name, {"n": 1})).content == f'{{"n":1,"who":"{who}"}}'
 
 
 async def test_an_injected_manager_keeps_its_loaders_open_for_the_block():
@@ -312,4 +316,4 @@ def cached_total(numbers: list[int]):
 )
 def test_parameters_that_no_call_could_fill_are_refused(call, advice):
     with pytest.raises(DeclarationError, match=advice):
-        box_with(call, "tool")
+        box_with(tool_method(call, name="f"), "tool")

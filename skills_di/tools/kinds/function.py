@@ -68,7 +68,7 @@ def read_function(call: Callable[..., Any], options: Options, bound: int) -> Blu
 
 def _read(call: Callable[..., Any], options: Options, bound: int) -> Blueprint:
     inner = innermost(call)
-    name = legal_name(options.name or getattr(inner, "__name__", type(inner).__name__))
+    name = legal_name(options.name or _own_name(inner))
     function = hints.function_behind(call)
     returns, problem = hints.evaluate(function.__annotations__.get("return", Any) if function else Any, function)
     returns = Any if problem else returns
@@ -113,6 +113,11 @@ def _read(call: Callable[..., Any], options: Options, bound: int) -> Blueprint:
         returns=returns,
         declared_in=name_of(call),
     ).checked()
+
+
+def _own_name(call: Any) -> str:
+    """pydantic puts the type arguments of a generic model in its name."""
+    return str(getattr(call, "__name__", type(call).__name__)).partition("[")[0]
 
 
 def _refuse_unhashable(tool: str, visible: list[Parameter]) -> None:

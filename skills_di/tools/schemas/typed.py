@@ -113,7 +113,7 @@ class TypedParameters:
                 described.setdefault("description", description)
             if field.default is not EMPTY and not field.has_loader:
                 described.update(_default(field.default))
-        others = False
+        others: bool | dict[str, Any] = False
         if extras is not None:
             others = schema["properties"].pop(extras)["additionalProperties"]
             schema["required"].remove(extras)
@@ -158,7 +158,8 @@ class TypedParameters:
         return self._validated(again, limits, frozen, retries - 1)
 
     def to_json(self, values: Mapping[str, Any], *, defaults: bool = False) -> dict[str, Any]:
-        shown: dict[str, Any] = to_json_value(values.get(self._extras, {})) if self._extras else {}
+        extras = values.get(self._extras) if self._extras else None
+        shown: dict[str, Any] = to_json_value(extras) if isinstance(extras, dict) else {}
         for name, field in self.fields.items():
             if field.name in values:
                 shown[name] = to_json_value(values[field.name])
