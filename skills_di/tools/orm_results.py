@@ -1,9 +1,12 @@
 """An ORM object holds every column, a password's hash too. So only what a tool's return type names is sent of it."""
 
 import dataclasses
+import gc
 import sys
 from collections import deque
 from collections.abc import Callable, Mapping, ValuesView
+from datetime import date, datetime
+from decimal import Decimal
 from functools import partial
 from types import NoneType, SimpleNamespace, UnionType
 from typing import Any, NotRequired, Required, Union, get_args, get_origin
@@ -14,18 +17,20 @@ from typing_extensions import is_typeddict
 from skills_di.injection.callables import hints
 from skills_di.library_values import is_row
 
-_SCALARS = frozenset({str, int, float, bool, NoneType})
+_SCALARS = frozenset({str, int, float, bool, NoneType, date, datetime, Decimal})
+_PLAIN = _SCALARS | {dict, list, tuple}
+_QUICK_DEPTH, _QUICK_WIDTH = 8, 100_000
 _LISTS = (list, tuple, set, frozenset, deque, ValuesView)
 
 
 def as_declared(value: Any, returns: Any) -> Any:
     """The value, with its SQLAlchemy objects read into the return type. Raises if that does not cover them all."""
-    if "sqlalchemy.orm" not in sys.modules or not (found := _mapped_classes(value)):
+    if "sqlalchemy.orm" not in sys.modules or _is_plain(value) or not (found := _mapped_classes(value)):
         return value
     # A mapped dataclass or model can be its own result type.
     declared = {part for part in hints.parts_of(returns) if _is_record(part)}
     if declared and found - declared:
-        value = TypeAdapter(returns).validate_python(_read(value, returns), from_attributes=True)
+        value = TypeAdapter(returns).validate_python(_read(value, returns), from_attributes=True, by_name=True)
         found = _mapped_classes(value)
     if names := sorted(cls.__name__ for cls in found - declared):
         raise ValueError(
@@ -57,6 +62,17 @@ def _is_mapped(cls: Any) -> bool:
     return hasattr(cls, "_sa_class_manager")
 
 
+def _is_plain(value: Any) -> bool:
+    """A quick test for the usual result: built-in containers of scalars. It reads each level in one step, in C."""
+    level = [value]
+    for _ in range(_QUICK_DEPTH):
+        if len(level) > _QUICK_WIDTH or not _PLAIN.issuperset(map(type, level)):
+            break
+        if not (level := gc.get_referents(*level)):
+            return True
+    return False
+
+
 def _mapped_classes(value: Any) -> set[type]:
     found: set[type] = set()
     waiting, seen = [value], {}
@@ -84,12 +100,16 @@ def _contents(value: Any) -> Any:
 
 
 def _read(value: Any, hint: Any) -> Any:
-    """pydantic reads attributes only for a model. For a dataclass or a TypedDict, they are read into a dict here."""
+    """pydantic reads attributes only for a model. For a dataclass or a TypedDict, they are read into a dict here.
+
+    So are those of an object that is both mapped and a model: pydantic would take it whole for its base class.
+    """
     hint = hints.split(hint)[0]
     origin, members = get_origin(hint) or hint, [part for part in get_args(hint) if part not in (NoneType, ...)]
     if origin in (Union, UnionType, Required, NotRequired):
         return _read(value, members[0]) if len(members) == 1 else value
-    if dataclasses.is_dataclass(origin) or is_typeddict(origin):
+    is_mapped_model = isinstance(value, BaseModel) and _is_mapped(type(value))
+    if dataclasses.is_dataclass(origin) or is_typeddict(origin) or (is_mapped_model and _is_record(origin)):
         fields = hints.fields_of(origin)
         if isinstance(value, Mapping):
             return {name: _read(item, fields.get(name)) for name, item in value.items()}

@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, singledispatchmethod
 from typing import Any
 
 from skills_di.errors import DeclarationError
@@ -66,6 +66,10 @@ def tools_of(skill: SkillSet) -> Iterator[Tool]:
             raise DeclarationError(
                 f"`{type(skill).__name__}.{name}` is a marker, but a skill's attributes are not injected: every "
                 "tenant shares them. Put it on a tool's parameter."
+            )
+        if isinstance(value, singledispatchmethod) and declared_options(value.func) is not None:
+            raise DeclarationError(
+                f"`{type(skill).__name__}.{name}` is a singledispatchmethod. Call it from a plain tool method."
             )
     for attribute in attributes.values():
         if isinstance(attribute, Tool):

@@ -9,8 +9,21 @@ import pytest
 from pydantic import BaseModel, Field
 from typing_extensions import TypedDict
 
-from skills_di import IgnoreDepends, Implicit, Tool, Toolbox, inject, lifetime, scope, tool_method
+from skills_di import (
+    ApprovalRequired,
+    IgnoreDepends,
+    Implicit,
+    SkillsAgent,
+    SkillSet,
+    Tool,
+    Toolbox,
+    inject,
+    lifetime,
+    scope,
+    tool_method,
+)
 from skills_di.errors import CastError, DeclarationError
+from skills_di.testing import ScriptedModel, call
 
 T = TypeVar("T")
 tenant = Implicit[str]("tenant", identity=True)
@@ -49,13 +62,17 @@ def with_field(n: int = Field(1), who: str = WHO):
     return plain(n, who)
 
 
-def wrapped(call):
-    return functools.wraps(call)(lambda *args, **kwargs: call(*args, **kwargs))
+def with_required_field(n: int = Field(gt=0), who: str = WHO):
+    return plain(n, who)
 
 
-def bare_wrapper(call):
+def wrapped(shape):
+    return functools.wraps(shape)(lambda *args, **kwargs: shape(*args, **kwargs))
+
+
+def bare_wrapper(shape):
     def wrapper(*args, **kwargs):
-        return call(*args, **kwargs)
+        return shape(*args, **kwargs)
 
     return wrapper
 
@@ -182,37 +199,39 @@ SHAPES = {
     "singledispatchmethod": (Methods().dispatching, ("singledispatchmethod",) * 2),
     "catch-alls": (variadic, WORKS),
     "marker on **kwargs": (marked_variadic, ("not one value",) * 2),
+    "required Field": (with_required_field, WORKS),
+    "marked class attribute": (type("Marked", (), {"who": WHO}), ("as its attribute `who`",) * 2),
     "Field default": (with_field, WORKS),
 }
 
 
-def box_with(call, role):
+def box_with(shape, role):
     if role == "tool":
-        return Toolbox(tools=[Tool.from_function(call)])
+        return Toolbox(tools=[Tool.from_function(shape)])
 
-    def sync(n: int, value=IgnoreDepends(call)):
+    def sync(n: int, value=IgnoreDepends(shape)):
         return value
 
-    async def later(n: int, value=IgnoreDepends(call)):
+    async def later(n: int, value=IgnoreDepends(shape)):
         return value
 
     return Toolbox(tools=[sync if role == "loader" else later])
 
 
 @pytest.mark.parametrize("role", ["tool", "loader", "loader of an async tool"])
-@pytest.mark.parametrize("shape", SHAPES)
-async def test_a_shape_works_for_each_tenant_or_is_refused(shape, role):
-    call, refusals = SHAPES[shape]
+@pytest.mark.parametrize("name", SHAPES)
+async def test_a_shape_works_for_each_tenant_or_is_refused(name, role):
+    shape, refusals = SHAPES[name]
     if refusal := refusals[role != "tool"]:
         with pytest.raises(DeclarationError, match=refusal):
-            box_with(call, role)
+            box_with(shape, role)
         return
-    box = box_with(call, role)
-    (name,) = box.tools
-    assert list(box.tools[name].parameters["properties"]) == ["n"]
+    box = box_with(shape, role)
+    (tool,) = box.tools
+    assert list(box.tools[tool].parameters["properties"]) == ["n"]
     for who in ("ann", "bob", "ann"):
         with scope([tenant.bind(who)]):
-            assert (await box.call(name, {"n": 1})).content == f'{{"n":1,"who":"{who}"}}'
+            assert (await box.call(tool, {"n": 1})).content == f'{{"n":1,"who":"{who}"}}'
 
 
 async def test_an_injected_manager_keeps_its_loaders_open_for_the_block():
@@ -291,6 +310,32 @@ async def test_an_approval_predicate_sees_the_extras():
     assert "approv" in (await box.call("update", {"price": 1})).content
 
 
+async def test_extras_are_shown_for_approval_and_then_passed():
+    ran = []
+
+    @tool_method(approval=True)
+    def update(item: str, **changes: int):
+        ran.append((item, changes))
+
+    model = ScriptedModel([call("update", item="a", price="2")], "done")
+    session = SkillsAgent(model=model, tools=[update]).session()
+    with pytest.raises(ApprovalRequired) as paused:
+        await session.answer("go")
+    (pending,) = paused.value.pending
+    assert pending.arguments == {"item": "a", "price": 2}
+    await session.approve(pending.id)
+    await session.resume()
+    assert ran == [("a", {"price": 2})]
+
+
+def test_a_skill_does_not_silently_lose_a_dispatching_tool():
+    class Skill(SkillSet):
+        find = functools.singledispatchmethod(tool_method(Methods.sync))
+
+    with pytest.raises(DeclarationError, match=r"`Skill\.find` is a singledispatchmethod"):
+        Toolbox(skills=[Skill])
+
+
 class Filters(TypedDict):
     size: int
 
@@ -305,7 +350,7 @@ def cached_total(numbers: list[int]):
 
 
 @pytest.mark.parametrize(
-    ("call", "advice"),
+    ("shape", "advice"),
     [
         (lambda text, **filters: text, "Give it a type"),
         (lambda **kwargs: kwargs, "Give it a type"),
@@ -314,6 +359,6 @@ def cached_total(numbers: list[int]):
         (cached_total, "Take a tuple"),
     ],
 )
-def test_parameters_that_no_call_could_fill_are_refused(call, advice):
+def test_parameters_that_no_call_could_fill_are_refused(shape, advice):
     with pytest.raises(DeclarationError, match=advice):
-        box_with(tool_method(call, name="f"), "tool")
+        box_with(tool_method(shape, name="f"), "tool")

@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from types import FunctionType, MethodType
 from typing import Any, get_args
@@ -26,7 +26,7 @@ def faults(stack: list[Any], names: Collection[str]) -> Iterator[str]:
     for depth, layer in enumerate(stack):
         if depth + 1 < len(stack):
             yield from _of_wrapper(layer, stack[depth + 1 :], names)
-        for name in _marked_attributes(layer, names):
+        for name in _marked_attributes(layer):
             yield f"has a marker as its attribute `{name}`, where nothing resolves it. Put it on a parameter."
 
 
@@ -77,15 +77,18 @@ def _marked(call: Any) -> set[str]:
     }
 
 
-def _marked_attributes(layer: Any, names: Collection[str]) -> list[str]:
+def _marked_attributes(layer: Any) -> list[str]:
     """Those that hold a marker as their class's default, which no parameter of a constructor will replace."""
     owner = layer.__self__ if isinstance(layer, MethodType) else layer
     if isinstance(owner, FunctionType):
         return []
     if isinstance(layer, type):
         attributes = {name: value for cls in reversed(layer.__mro__) for name, value in vars(cls).items()}
-        fields = set(getattr(layer, "__annotations__", ())) - set(names)
-        return [name for name, value in attributes.items() if name in fields and isinstance(value, Dependant)]
+        marked = {name: value for name, value in attributes.items() if isinstance(value, Dependant)}
+        init = hints.function_behind(layer) if marked else None
+        parameters: Mapping[str, inspect.Parameter] = inspect.signature(init).parameters if init else {}
+        defaults = [id(parameter.default) for parameter in parameters.values()]
+        return [name for name, value in marked.items() if name not in parameters and id(value) not in defaults]
     return [
         name
         for name, value in getattr(owner, "__dict__", {}).items()

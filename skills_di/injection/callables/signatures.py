@@ -68,6 +68,11 @@ class Parameter:
     """True if it is marked with FastAPI's `Header()` or the like."""
 
     @property
+    def required(self) -> bool:
+        """True if it has no default, or a `Field(...)` that gives none."""
+        return self.default is EMPTY or (isinstance(self.default, FieldInfo) and self.default.is_required())
+
+    @property
     def needs_request(self) -> bool:
         """True if only an HTTP request can fill it."""
         return self.request_field or (self.default is EMPTY and self._has_request_type)
@@ -99,7 +104,7 @@ class Signature:
     def self_sufficient(self) -> bool:
         """True if a call with no arguments is all that it takes."""
         return not any(
-            p.marker or p.default is EMPTY or p.opaque or p.request_field or has_field_default(p)
+            p.marker or p.default is EMPTY or p.opaque or p.request_field or isinstance(p.default, FieldInfo)
             for p in self.parameters
         )
 

@@ -320,7 +320,7 @@ class Resolver:
             elif place.in_app and parameter.fastapi_fills:
                 unbound = self._node(Source.UNBOUND, name_of(loader), key=key, chain=(*below, REQUEST))
                 inputs.append((parameter, unbound))
-            elif parameter.default is EMPTY:
+            elif parameter.required:
                 inputs.append((parameter, self._argument(parameter.name, place, below)))
             elif signatures.has_field_default(parameter):
                 inputs.append((parameter, self._node(Source.ARGUMENT, parameter.name, parameter, object())))
