@@ -10,7 +10,9 @@ from pathlib import Path
 import duckdb
 
 from skillsets._tables.encoding import detect_encoding
-from skillsets._tables.grid import HEAD_ROWS, Grid, Row, find_table, load_csv, load_rows
+from skillsets._tables.grid import HEAD_ROWS, Grid, data_rows, find_table, load_csv, load_rows
+from skillsets._tables.layout import survey
+from skillsets._tables.rows import Formulas, Row, selected
 from skillsets._tables.table_file import TableFile, Unreadable
 
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*')
@@ -28,8 +30,12 @@ def read_delimited(db: duckdb.DuckDBPyConnection, file: TableFile, scratch: Path
         hint = _EXCEL_HINT.fullmatch(lines[0]) if lines else None
         if hint:
             lines[0] = "\n"
-        delimiter = file.delimiter or (hint[1] if hint else _find_delimiter(lines[(file.header_row or 1) - 1 :], file))
-        grid = find_table(list(islice(_rows(chain(lines, stream), delimiter, file), head_rows)), file)
+        table_lines = lines[(file.header_row or 1) - 1 : file.last_data_row]
+        delimiter = file.delimiter or (hint[1] if hint else _find_delimiter(table_lines, file))
+        rows = selected(_rows(chain(lines, stream), delimiter, file), file)
+        head = list(islice(rows, head_rows))
+        grid = find_table(head, file)
+        survey(chain(head, rows), grid, file, Formulas())
 
     with text.open(encoding="utf-8") as stream, body.open("w", encoding="utf-8", newline="") as out:
         # Counting rows, not lines, gets past a header that has line breaks in it.
@@ -38,10 +44,12 @@ def read_delimited(db: duckdb.DuckDBPyConnection, file: TableFile, scratch: Path
         while chunk := stream.read(1 << 20) + stream.readline():
             padded = padded or '  "' in chunk  # After two spaces, DuckDB takes a quotation mark for text.
             out.write(chunk)
-    if padded or not _load_quickly(db, grid, body, delimiter, file):
+    edited = grid.left_out or file.fill_down or file.columns or file.last_data_row
+    if padded or edited or not _load_quickly(db, grid, body, delimiter, file):
         # Python's reader is far slower, but takes uneven rows and can say which row is broken.
         with body.open(encoding="utf-8") as stream:
-            load_rows(db, grid, _rows(stream, delimiter, file, above + 1), scratch / "even")
+            rows = selected(_rows(stream, delimiter, file, above + 1), file)
+            load_rows(db, grid, data_rows(rows, grid, file), scratch / "even")
 
     grid.comma_separated = delimiter == ","
     if encoding == "cp1252" and not file.encoding:

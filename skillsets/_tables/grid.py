@@ -2,41 +2,24 @@
 
 import csv
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
-from typing import NamedTuple
 
 from duckdb import DuckDBPyConnection
 
-from skillsets._tables.names import cut, literal
+from skillsets._tables.headers import joined_labels, stacked_header
+from skillsets._tables.names import column_names, cut, literal
 from skillsets._tables.notations import MISSING
+from skillsets._tables.rows import FIGURE, YEAR, Merge, Row
 from skillsets._tables.table_file import TableFile, Unreadable
 
 HEAD_ROWS = 100
 MAX_COLUMNS = 2000
 
-_FIGURE = re.compile(r"[-+]?\d[\d.,:/ -]*")
-_YEAR = re.compile(r"(19|20)\d\d")
 _FOOTNOTE = re.compile(r"(?i)```|\*|(sources?|notes?):")
 _TOTAL = re.compile(r"(?i)((grand |sub)?total(s|e|es)?|sum|summe|gesamt(summe)?|totaal|summa|итого|合计|合計):?")
-
-
-class Row(NamedTuple):
-    number: int
-    cells: Sequence[str]
-
-    @property
-    def filled(self) -> list[str]:
-        return [text for cell in self.cells if (text := cell.strip())]
-
-    @property
-    def figures(self) -> list[str]:
-        return [cell for cell in self.filled if _FIGURE.fullmatch(cell)]
-
-    def __str__(self) -> str:
-        return f"row {self.number} ({cut(', '.join(self.filled))!r})"
 
 
 @dataclass
@@ -49,6 +32,11 @@ class Grid:
         notes: What was assumed or left out.
         comma_separated: Whether commas separate the fields, which speaks for a decimal point.
         point_columns: Columns whose decimal mark is known to be a point.
+        merged_columns: Columns whose merged cells were repeated.
+        left_out: The numbers of rows below the header that are not data.
+        total_labels: The words in those of them that are totals.
+        unit_columns: The names of columns whose text was converted by reading a unit, such as $ or %.
+        long: Whether it has too many rows to look over one by one.
     """
 
     labels: list[str]
@@ -56,32 +44,82 @@ class Grid:
     notes: list[str]
     comma_separated: bool = False
     point_columns: set[int] = field(default_factory=set)
+    merged_columns: set[int] = field(default_factory=set)
+    left_out: set[int] = field(default_factory=set)
+    total_labels: set[str] = field(default_factory=set)
+    unit_columns: list[str] = field(default_factory=list)
+    long: bool = False
 
 
-def find_table(head: Sequence[Row], file: TableFile) -> Grid:
+def find_table(head: Sequence[Row], file: TableFile, merges: Sequence[Merge] = ()) -> Grid:
     """Place the header and the data, given the first rows of a file."""
     rows = [row for row in head if row.filled]
     if not rows:
         raise Unreadable("it is empty")
+    stack = _header_rows(rows, file, merges)
+    header = stack[-1]
+    if (width := max(len(row.cells) for row in stack)) > MAX_COLUMNS:
+        raise Unreadable(f"it has {width:,} columns, and the limit is {MAX_COLUMNS:,}")
+    labels = joined_labels(stack, merges) if len(stack) > 1 else list(header.cells)
     notes = []
-    if file.header_row == 0:
-        header = Row(0, [""] * max(len(row.cells) for row in rows))
-    elif file.header_row:
-        header = next((row for row in rows if row.number == file.header_row), Row(0, []))
-        if not header.cells:
-            raise Unreadable(f"row {file.header_row} is empty, so it is not the header. Correct header_row")
-    else:
-        header = _find_header(rows)
-        if header is not rows[0]:
+    if file.header_row is None:
+        above = [row for row in rows if row.number < stack[0].number]
+        if len(stack) > 1 and not file.header_rows:
+            notes.append(f"The header is rows {stack[0].number} to {header.number}. If not, set header_rows.")
+        elif above:
             notes.append(f"The header is row {header.number}. What stands above it was left out, from {rows[0]} on.")
-    if len(header.cells) > MAX_COLUMNS:
-        raise Unreadable(f"it has {len(header.cells):,} columns, and the limit is {MAX_COLUMNS:,}")
+            notes += _name_from_above(labels, above[-1], header, merges)
+        if sum(bool(row.figures) and len(row.filled) > 1 for row in above) > 1:
+            notes.append(f"That may be another table. To read it, set last_data_row={above[-1].number}.")
     first_row = file.first_data_row or header.number + 1
     if first_row <= header.number:
         raise Unreadable(f"first_data_row is not below the header, {header}. Correct it, or set header_row")
     if file.first_data_row is None:
         _check_for_units([row for row in rows if row.number >= first_row][:10])
-    return Grid(list(header.cells), first_row, notes)
+    return Grid(labels, first_row, notes)
+
+
+def _header_rows(rows: Sequence[Row], file: TableFile, merges: Sequence[Merge]) -> list[Row]:
+    if file.header_row == 0:
+        return [Row(0, [""] * max(len(row.cells) for row in rows))]
+    by_number = {row.number: row for row in rows}
+    if file.header_row:
+        if file.header_row not in by_number:
+            raise Unreadable(f"row {file.header_row} is empty, so it is not the header. Correct header_row")
+        top = file.header_row
+    elif file.header_rows:
+        top = next((row for row in rows if len(row.filled) > 1), rows[0]).number
+    else:
+        return _find_header_rows(rows, merges)
+    return [by_number.get(number, Row(number, [])) for number in range(top, top + (file.header_rows or 1))]
+
+
+def _find_header_rows(rows: Sequence[Row], merges: Sequence[Merge]) -> list[Row]:
+    start = next((position for position, row in enumerate(rows) if len(row.filled) > 1), 0)
+    stack = stacked_header(rows[start:], merges)
+    try:
+        header = _find_header(rows)
+    except Unreadable:
+        if len(stack) == 1:
+            raise
+        return stack
+    # Where the lowest row is the header by itself, its short names serve.
+    if len(stack) > 1 and header is not stack[-1]:
+        return stack
+    return stacked_header(rows[rows.index(header) :], merges)
+
+
+def _name_from_above(labels: list[str], above: Row, header: Row, merges: Sequence[Merge]) -> list[str]:
+    """Name unnamed columns from a row of groups just above the header, and say which columns each group has."""
+    if above.number + 1 != header.number or (len(above.filled) < 2 and above.cell(0)):
+        return []
+    labels[:] = [label if label.strip() else above.cell(index) for index, label in enumerate(labels)]
+    pairs = zip(column_names(labels), joined_labels([above, header], merges), strict=False)
+    meanings = ", ".join(f"{name} is {full!r}" for name, full in pairs if full and full != name)
+    return [
+        f"If that row names groups of columns, then {cut(meanings, 400)}. "
+        f"For those names, set header_row={above.number} and header_rows=2."
+    ]
 
 
 def _find_header(rows: Sequence[Row]) -> Row:
@@ -109,7 +147,7 @@ def _find_header(rows: Sequence[Row]) -> Row:
         if signs == 2:
             raise _two_headers(header, row)
 
-    if not all(_YEAR.fullmatch(cell) for cell in header.figures):
+    if not all(YEAR.fullmatch(cell) for cell in header.figures):
         raise Unreadable(
             f"{header} should be the header, but it holds numbers or dates. Set TableFile(header_row={header.number}) "
             "if it is, header_row=0 if there is none, or delimiter=... if the row is split in the wrong places"
@@ -130,13 +168,31 @@ def _check_for_units(rows: Sequence[Row]) -> None:
         return
     first, *others = rows
     words = {index: text for index, cell in enumerate(first.cells) if (text := cell.strip()) and text not in MISSING}
-    if not words or any(map(_FIGURE.search, words.values())):
+    if not words or any(map(FIGURE.search, words.values())):
         return
-    if all(index < len(row.cells) and _FIGURE.fullmatch(row.cells[index].strip()) for row in others for index in words):
+    if all(index < len(row.cells) and FIGURE.fullmatch(row.cells[index].strip()) for row in others for index in words):
         raise Unreadable(
             f"{first} looks like units, not data. Set TableFile(first_data_row={first.number + 1}) to leave it out, "
             f"or first_data_row={first.number} if it is data"
         )
+
+
+def data_rows(rows: Iterable[Row], grid: Grid, file: TableFile) -> Iterator[Row]:
+    """The rows that are data, with the empty cells of the `fill_down` columns filled."""
+    names = column_names(grid.labels)
+    if unknown := [name for name in file.fill_down if name not in names]:
+        raise Unreadable(f"fill_down names {cut(unknown[0])!r}, but its columns are {cut(str(names), 500)}")
+    latest = dict.fromkeys(map(names.index, file.fill_down), "")
+    for row in rows:
+        if row.number < grid.first_row or row.number in grid.left_out:
+            continue
+        if latest and row.filled:
+            cells = [*row.cells, *[""] * (len(names) - len(row.cells))]
+            for index, text in latest.items():
+                cells[index] = latest[index] = row.cell(index) or text
+            yield Row(row.number, cells)
+        else:
+            yield row
 
 
 def load_rows(db: DuckDBPyConnection, grid: Grid, rows: Iterable[Row], scratch: Path) -> None:
@@ -146,8 +202,6 @@ def load_rows(db: DuckDBPyConnection, grid: Grid, rows: Iterable[Row], scratch: 
     with scratch.open("w", encoding="utf-8", newline="") as stream:
         writer = csv.writer(stream, quoting=csv.QUOTE_ALL, lineterminator="\n")
         for row in rows:
-            if row.number < grid.first_row:
-                continue
             if len(row.cells) == width:
                 writer.writerow(row.cells)
             elif any(map(str.strip, row.cells[width:])):
@@ -187,7 +241,7 @@ def drop_footer(db: DuckDBPyConnection, file: TableFile) -> None:
         tail = db.execute("FROM cells WHERE rowid > (SELECT max(rowid) FROM cells) - 3 ORDER BY rowid DESC").fetchall()
         for count, row in reversed(list(enumerate(tail, 1))):
             label, *others = filter(None, row)
-            is_total = _TOTAL.fullmatch(label) and any(map(_FIGURE.search, others))
+            is_total = file.totals != "keep" and _TOTAL.fullmatch(label) and any(map(FIGURE.search, others))
             if is_total or (_FOOTNOTE.match(label) and not others and len(row) > 1):
                 raise Unreadable(
                     f"a row at its end starts with {cut(label)!r}, like a total or a footnote. "

@@ -32,3 +32,15 @@ def column_names(labels: Iterable[str]) -> list[str]:
             name = f"{stem}_{copy}"
         names[folded(name)] = name
     return list(names.values())
+
+
+def column_index(letters: str) -> int:
+    """The position of a spreadsheet's column, where A is 0."""
+    number = 0
+    for letter in letters.upper():
+        number = number * 26 + ord(letter) - ord("A") + 1
+    return number - 1
+
+
+def column_letters(index: int) -> str:
+    return (column_letters(index // 26 - 1) if index >= 26 else "") + chr(ord("A") + index % 26)

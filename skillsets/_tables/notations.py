@@ -39,6 +39,9 @@ MISSING = (
     *("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"),
 )
 
+#: A currency or the percent sign, before or after a number.
+UNIT = r"%|(?:US|[ACR]|NZ|HK)?\$|[€£¥₹₩₽₺₪]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|SEK|NOK|DKK|PLN|BRL|zł|Kč|kr"
+
 # No leading zero, and few enough digits to be held exactly: anything else is an id, and stays text.
 _WHOLE = r"(0|[1-9][0-9]{0,14})"
 _MINUS = "\u2212"
@@ -84,8 +87,9 @@ _ISO_DAY = r"[0-9]{4}-[0-9]{2}-[0-9]{2}"
 _CLOCK = r"[0-9]{2}:[0-9]{2}(:[0-9]{2}(\.[0-9]+)?)?"
 _YEAR_LAST = r"[0-9]{1,2}[-/][0-9]{1,2}[-/][0-9]{4}"
 
-#: In order of preference.
-NOTATIONS = [
+DURATION = Notation(r"-?[0-9]{1,6}:[0-5][0-9]:[0-5][0-9](\.[0-9]{1,3})?", "TRY_CAST(@ AS INTERVAL)")
+
+NUMBERS = [
     Notation(r"0|-?[1-9][0-9]{0,17}", "TRY_CAST(@ AS BIGINT)"),
     _whole_number(".", ","),
     _whole_number(",", "."),
@@ -93,11 +97,17 @@ NOTATIONS = [
     Notation(rf"-?{_WHOLE}(\.[0-9]+)?", "TRY_CAST(@ AS DOUBLE)", ("decimal", ".")),
     _number(".", ","),
     _number(",", "."),
+]
+
+#: In order of preference.
+NOTATIONS = [
+    *NUMBERS,
     Notation(r"(?i:true|false)", "TRY_CAST(@ AS BOOLEAN)"),
     Notation(_ISO_DAY, "TRY_CAST(@ AS DATE)"),
     Notation(rf"{_ISO_DAY}([T ]{_CLOCK})?", "TRY_CAST(@ AS TIMESTAMP)"),
     Notation(rf"{_ISO_DAY}[T ]{_CLOCK}(Z|[-+][0-9]{{2}}(:?[0-9]{{2}})?)", "TRY_CAST(@ AS TIMESTAMPTZ)"),
     Notation(r"[0-9]{2}:[0-9]{2}:[0-9]{2}", "TRY_CAST(@ AS TIME)"),
+    DURATION,
     *_dates(r"[0-9]{4}/[0-9]{1,2}/[0-9]{1,2}", ["%Y/%m/%d"]),
     *_dates(r"[0-9]{1,2}\.[0-9]{1,2}\.[0-9]{4}", ["%d.%m.%Y"]),
     *_dates(_YEAR_LAST, ["%d/%m/%Y", "%d-%m-%Y"], ("day_first", True)),

@@ -10,6 +10,7 @@ from skills_di.errors import DeclarationError, ToolError
 from skillsets._plain_arguments import require_values
 from skillsets._tables.loaders import session_workspace, table_files
 from skillsets._tables.names import cut, identifier
+from skillsets._tables.options import ReadOptions
 from skillsets._tables.table_file import Files, TableFile, named_files
 from skillsets._tables.workspace import Workspace
 
@@ -56,10 +57,19 @@ class Tables(SkillSet):
         with sources.beside(self._files) as workspace:
             return [_summary(workspace, name) for name in workspace.names()]
 
-    @view_action
-    def describe_table(self, table: str, sources: _Sources = IgnoreDepends(_Sources)) -> dict[str, Any]:
-        """Show a table's columns and their types, its first rows, and notes on how it was read."""
+    @view_action(parallel=False)
+    def describe_table(
+        self, table: str, options: ReadOptions | None = None, sources: _Sources = IgnoreDepends(_Sources)
+    ) -> dict[str, Any]:
+        """Show a table's columns and their types, its first rows, and notes on how it was read.
+
+        Args:
+            table: The table's name.
+            options: How to read its file from now on, if a note or an error asks. They replace your earlier ones.
+        """
         with sources.beside(self._files) as workspace:
+            if options is not None:
+                workspace.settle(table, options)
             result = workspace.run(f"FROM {identifier(table)}", min(_EXAMPLE_ROWS, self._preview_rows))
             columns = workspace.columns(table)
         if len(columns) > _DESCRIBED_COLUMNS:

@@ -4,7 +4,7 @@ import shutil
 import tempfile
 import uuid
 import weakref
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import duckdb
@@ -12,6 +12,7 @@ import duckdb
 from skillsets._tables.column_types import typed_select
 from skillsets._tables.delimited import read_delimited
 from skillsets._tables.grid import drop_footer
+from skillsets._tables.layout import note_distant_totals
 from skillsets._tables.names import literal
 from skillsets._tables.table_file import TableFile, Unreadable
 from skillsets._tables.workbook import read_workbook
@@ -25,6 +26,8 @@ class Snapshot:
 
     path: Path
     notes: list[str]
+    total_labels: set[str] = field(default_factory=set)
+    unit_columns: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         weakref.finalize(self, self.path.unlink, missing_ok=True)
@@ -47,8 +50,10 @@ def take_snapshot(file: TableFile, folder: Path, settings: dict[str, str]) -> Sn
         else:
             grid = (read_workbook if file.format == "xlsx" else read_delimited)(db, file, Path(scratch))
             drop_footer(db, file)
+            note_distant_totals(db, grid, file)
             # The writer reserves memory for a whole group of rows in every column, however few rows there are.
             options = f"FORMAT parquet, ROW_GROUP_SIZE {min(122_880, _GROUP_CELLS // len(grid.labels))}"
             db.execute(f"COPY ({typed_select(db, grid, file)}) TO {literal(snapshot.path)} ({options})")
             snapshot.notes = grid.notes
+            snapshot.total_labels, snapshot.unit_columns = grid.total_labels, grid.unit_columns
     return snapshot

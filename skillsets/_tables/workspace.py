@@ -5,7 +5,8 @@ import re
 import shutil
 import threading
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -17,13 +18,19 @@ from skillsets._tables.backend import Backend
 from skillsets._tables.guard import tables_read
 from skillsets._tables.json_rows import load_json_rows
 from skillsets._tables.names import cut, folded, identifier, literal
+from skillsets._tables.options import ReadOptions
 from skillsets._tables.preview import columns_of, preview
 from skillsets._tables.snapshots import Snapshot
 from skillsets._tables.table_file import TableFile, Unreadable
+from skillsets._tables.totals import TOTAL_WORD
 
 MAX_KEPT = 100
 
 _KEPT_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,62}")
+_SOUGHT_TEXT = re.compile(r"(?i)(?:(?<![!<>])=|(?<!not)\s(?:i?like\s|in\s*\())\s*'([^']+)'")
+_MAX_NOTES = 20
+_HOW_TO_SET = "To set options for this session, pass them to describe_table."
+_NAMES_OPTION = re.compile(rf"\b({'|'.join(ReadOptions.model_fields)})=")
 
 
 class Workspace:
@@ -39,11 +46,14 @@ class Workspace:
         self._folder = Path(self._directory.name)
         self._db = backend.connect(self._folder)
         self._lock = threading.Lock()
-        self._files: Mapping[str, TableFile] = {}
+        self._given: Mapping[str, TableFile] = {}
+        self._files: dict[str, TableFile] = {}
         self._data: DataTables
         # These two are keyed by folded name. A data table's version is its number of rows.
         self._loaded: dict[str, Snapshot | int] = {}
         self._kept: dict[str, str] = {}
+        # Keyed by name and file, so that options do not pass to another file that a later scope gives the same name.
+        self._settled: dict[tuple[str, TableFile], TableFile] = {}
 
     def close(self) -> None:
         self._db.close()
@@ -54,7 +64,8 @@ class Workspace:
     def serving(self, files: Mapping[str, TableFile], data: DataTables) -> Iterator[Self]:
         """Serve one call at a time, from the sources in scope for it. DuckDB's errors become `ToolError`."""
         with self._lock:
-            self._files, self._data = files, data
+            self._given, self._data = files, data
+            self._files = {name: self._settled.get((name, file), file) for name, file in files.items()}
             try:
                 sources = self._sources()
                 for key in self._loaded.keys() - sources.keys() | self._kept.keys() & sources.keys():
@@ -80,7 +91,18 @@ class Workspace:
         try:
             return self._open_file(name) if name in self._files else self._open_data(name)
         except Unreadable as error:
-            raise ToolError(f"Table `{name}` cannot be read: {error}.") from error
+            advice = f" {_HOW_TO_SET}" if _NAMES_OPTION.search(str(error)) else ""
+            raise ToolError(f"Table `{name}` cannot be read: {error}.{advice}") from error
+
+    def settle(self, table: str, options: ReadOptions) -> None:
+        """Read a file with these options from now on, in place of earlier ones. If that fails, nothing changes."""
+        name = self._sources().get(folded(table), table)
+        if name not in self._given:
+            self.open(table)
+            raise ToolError(f"`{name}` is not a file, so it takes no options.")
+        self._files[name] = options.applied_to(self._given[name])
+        self.open(name)
+        self._settled[name, self._given[name]] = self._files[name]
 
     def columns(self, table: str) -> list[tuple[str, str]]:
         """The name and type of each column of an open table."""
@@ -94,12 +116,57 @@ class Workspace:
         """Check and run a query, and return its preview."""
         read, defined = tables_read(self._db, sql)
         known = {folded(name) for name in self.names()}
-        notes = [f"{key}: {note}" for key in sorted(read - (defined - known)) for note in self.open(key)]
+        tables = sorted(read - (defined - known))
+        notes = self._open_all(tables)
+        if self._restore_totals(tables, sql):
+            notes = self._open_all(tables)
+        try:
+            return self._result(sql, max_rows, keep_as, notes)
+        except (duckdb.BinderException, duckdb.ConversionException) as error:
+            if converted := self._restore_text(tables):
+                note = f"The query needs text, so {cut(str(converted), 200)} were left as written, and sort as text."
+                with suppress(duckdb.BinderException, duckdb.ConversionException):
+                    return self._result(sql, max_rows, keep_as, [note, *self._open_all(tables)])
+            # How a file was read is often why a query does not fit it.
+            raise ToolError("\n".join([self._explain(error), *notes])) from error
+
+    def _open_all(self, tables: list[str]) -> list[str]:
+        notes = [f"{key}: {note}" for key in tables for note in self.open(key)]
+        if len(notes) > _MAX_NOTES:
+            notes[_MAX_NOTES:] = [f"{len(notes) - _MAX_NOTES} more notes are not shown."]
+        return [*notes, _HOW_TO_SET] if any(map(_NAMES_OPTION.search, notes)) else notes
+
+    def _snapshots(self, tables: list[str]) -> dict[str, Snapshot]:
+        loaded = {name: self._loaded.get(folded(name)) for name in self._files if folded(name) in tables}
+        return {name: version for name, version in loaded.items() if isinstance(version, Snapshot)}
+
+    def _restore_totals(self, tables: list[str], sql: str) -> bool:
+        """For this call, put back the totals of tables in which the query looks one up by its label."""
+        sought = [text.lower() for text in _SOUGHT_TEXT.findall(sql)]
+        names = [
+            name
+            for name, snapshot in self._snapshots(tables).items()
+            if any(_asks_for(text, label.lower()) for label in snapshot.total_labels for text in sought)
+        ]
+        for name in names:
+            self._files[name] = replace(self._files[name], totals="keep")
+        return bool(names)
+
+    def _restore_text(self, tables: list[str]) -> list[str]:
+        """For this call, leave money, percentages and durations as text, for a query that converts them itself."""
+        converted = []
+        for name, snapshot in self._snapshots(tables).items():
+            file = self._files[name]
+            self._files[name] = replace(file, text_columns=[*file.text_columns, *snapshot.unit_columns])
+            converted += snapshot.unit_columns
+        return converted
+
+    def _result(self, sql: str, max_rows: int, keep_as: str | None, notes: list[str]) -> dict[str, Any]:
         if keep_as is not None:
             self._keep(sql, keep_as)
             sql = f"FROM {identifier(keep_as)}"
         result = preview(self._db, sql, max_rows)
-        result["notes"] += notes[:20]
+        result["notes"] += notes
         return result if keep_as is None else {"kept_as": keep_as, **result}
 
     def _sources(self) -> dict[str, str]:
@@ -160,3 +227,8 @@ class Workspace:
         if not isinstance(error, duckdb.ParserException):
             message = message.partition("\n\nLINE ")[0]  # It would quote the statement that wraps the model's.
         return cut(re.sub(re.escape(str(self._folder)) + r"[\w./\\-]*", "[file]", message), 2000)
+
+
+def _asks_for(text: str, label: str) -> bool:
+    """Whether text in a query means a total. 'North%' does not, although it matches "North total"."""
+    return text == label or (text.strip("%") in label and re.search(TOTAL_WORD, text.strip("%")) is not None)

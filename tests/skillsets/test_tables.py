@@ -68,7 +68,7 @@ def test_the_model_sees_four_reading_tools_and_no_path(sales):
     parameters = {tool["function"]["name"]: list(tool["function"]["parameters"]["properties"]) for tool in schemas}
     assert parameters == {
         "list_tables": [],
-        "describe_table": ["table"],
+        "describe_table": ["table", "options"],
         "sort_table": ["table", "by", "descending", "keep_as"],
         "query": ["sql", "keep_as"],
     }

@@ -136,7 +136,7 @@ async def test_a_leading_zero_far_down_keeps_the_column_text(describe):
         (PLAIN + "013,Al\n", "padded with NULL. The first is row 4"),
         (column(1, 2, "n/a"), "'n/a' were read as NULL"),
         (column(*range(100), "about 5"), "is text because of values such as 'about 5'"),
-        (column("$5", "$12.50"), "is text because of values such as '$5'"),
+        (column("5 kg", "12.5 kg"), "is text because of values such as '5 kg'"),
         (column("1/2/24", "3/4/24"), "is text because of values such as '1/2/24'"),
         ("name,due date\na,45306\n", "days since 1899-12-30"),
         ("a;b\n1.234;2,5\n", "'a' was read with decimal=','"),
@@ -150,7 +150,7 @@ AMBIGUOUS = [
     (column("1.234"), "'1.234' in column 'value'", {"decimal": ","}, [["k", 1234]]),
     (column("01/02/2024"), "'01/02/2024' in column 'value'", {"day_first": True}, [["k", "2024-02-01"]]),
     (column("Москва").encode("cp1251"), "line 2", {"encoding": "cp1251"}, [["k", "Москва"]]),
-    (PLAIN + "Total,,1227.25,\n", "'Total'", {"skip_footer": 1}, ROWS),
+    (PLAIN + "Total,,1300,\n", "'Total'", {"skip_footer": 1}, ROWS),
 ]
 ALSO_AMBIGUOUS = [
     ('a,b\nx,"1,234"\n', "'1,234'", {"decimal": "."}, [["x", 1234]]),
