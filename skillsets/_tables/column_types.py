@@ -21,6 +21,8 @@ _DATE_NAME = re.compile(r"(?i)(?<![a-z])(date|day|datum)(?![a-z])")
 _SERIAL_DATE = re.compile(r"[2-5][0-9]{4}")
 _GROUPED_CODE = re.compile(r"\d{3}( \d{3}){2}|\d{1,3}(\.[012]\d\d){3}")
 """A telephone number or an IP address that is also a number with its thousands marked."""
+_CODE = re.compile(r"[A-Za-z]+[-\d]")
+"""Such as USD1, which is not an amount."""
 _ID = re.compile(r"\+?\d+")
 
 
@@ -109,7 +111,8 @@ def _shortlist(db: DuckDBPyConnection, columns: list[_Column], grid: Grid, file:
         allowed = [one for one in NOTATIONS if not one.option or given[one.option[0]] in (None, one.option[1])]
         sample = column.sample
         # Amounts in two currencies stay text, since they cannot be added.
-        if len(units := {unit for text in sample for unit in _UNIT.findall(text)}) == 1:
+        units = {unit for text in sample for unit in _UNIT.findall(text)}
+        if len(units) == 1 and not any(map(_CODE.match, sample)):
             column.unit = units.pop()
             sample = [bare for text in sample if (bare := re.sub(column.unit_pattern, "", text)) not in MISSING]
             allowed = [one for one in allowed if one in NUMBERS]

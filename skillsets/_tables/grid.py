@@ -14,6 +14,7 @@ from skillsets._tables.names import column_names, cut, literal
 from skillsets._tables.notations import MISSING
 from skillsets._tables.rows import FIGURE, YEAR, Merge, Row
 from skillsets._tables.table_file import TableFile, Unreadable
+from skillsets._tables.totals import TOTAL_WORD
 
 HEAD_ROWS = 100
 MAX_COLUMNS = 2000
@@ -68,7 +69,7 @@ def find_table(head: Sequence[Row], file: TableFile, merges: Sequence[Merge] = (
             notes.append(f"The header is rows {stack[0].number} to {header.number}. If not, set header_rows.")
         elif above:
             notes.append(f"The header is row {header.number}. What stands above it was left out, from {rows[0]} on.")
-            notes += _name_from_above(labels, above[-1], header, merges)
+            notes += _name_from_above(labels, above, header, merges)
         if sum(bool(row.figures) and len(row.filled) > 1 for row in above) > 1:
             notes.append(f"That may be another table. To read it, set last_data_row={above[-1].number}.")
     first_row = file.first_data_row or header.number + 1
@@ -109,16 +110,22 @@ def _find_header_rows(rows: Sequence[Row], merges: Sequence[Merge]) -> list[Row]
     return stacked_header(rows[rows.index(header) :], merges)
 
 
-def _name_from_above(labels: list[str], above: Row, header: Row, merges: Sequence[Merge]) -> list[str]:
-    """Name unnamed columns from a row of groups just above the header, and say which columns each group has."""
-    if above.number + 1 != header.number or (len(above.filled) < 2 and above.cell(0)):
+def _name_from_above(labels: list[str], above: Sequence[Row], header: Row, merges: Sequence[Merge]) -> list[str]:
+    """Name unnamed columns from the rows of groups just above the header, and say which columns each group has."""
+    stack = [header]
+    for row in reversed(above[-3:]):
+        if row.number + 1 != stack[0].number or (len(row.filled) < 2 and row.cell(0)):
+            break
+        stack.insert(0, row)
+    if len(stack) == 1:
         return []
-    labels[:] = [label if label.strip() else above.cell(index) for index, label in enumerate(labels)]
-    pairs = zip(column_names(labels), joined_labels([above, header], merges), strict=False)
+    for row in reversed(stack[:-1]):
+        labels[:] = [label if label.strip() else row.cell(index) for index, label in enumerate(labels)]
+    pairs = zip(column_names(labels), joined_labels(stack, merges), strict=False)
     meanings = ", ".join(f"{name} is {full!r}" for name, full in pairs if full and full != name)
     return [
-        f"If that row names groups of columns, then {cut(meanings, 400)}. "
-        f"For those names, set header_row={above.number} and header_rows=2."
+        f"If it names groups of columns, then {cut(meanings, 400)}. "
+        f"For those names, set header_row={stack[0].number} and header_rows={len(stack)}."
     ]
 
 
@@ -184,7 +191,13 @@ def data_rows(rows: Iterable[Row], grid: Grid, file: TableFile) -> Iterator[Row]
         raise Unreadable(f"fill_down names {cut(unknown[0])!r}, but its columns are {cut(str(names), 500)}")
     latest = dict.fromkeys(map(names.index, file.fill_down), "")
     for row in rows:
-        if row.number < grid.first_row or row.number in grid.left_out:
+        if row.number < grid.first_row:
+            continue
+        if row.number in grid.left_out:
+            # A total above its group may be the row that has the group's label.
+            for index in latest:
+                if (text := row.cell(index)) and text != grid.labels[index] and not re.search(TOTAL_WORD, text):
+                    latest[index] = text
             continue
         if latest and row.filled:
             cells = [*row.cells, *[""] * (len(names) - len(row.cells))]

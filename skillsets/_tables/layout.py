@@ -15,6 +15,7 @@ from skillsets._tables.totals import TOTAL_WORD, amount, find_totals
 
 _SURVEYED_CELLS = 30_000
 _MOST_CELLS = 2_000_000
+_START_ROWS = 1000
 _END_ROWS = 3
 _AT_STAKE = "If so, sums count the same amounts twice"
 _DIGIT = re.compile(r"\d")
@@ -27,7 +28,10 @@ def survey(rows: Iterable[Row], grid: Grid, file: TableFile, formulas: Formulas)
     grid.long = len(body) > most
     if grid.long and file.totals == "drop":
         raise Unreadable(f'totals="drop" takes at most {_MOST_CELLS:,} cells. Filter the totals out in SQL')
-    if file.skip_footer and not grid.long:
+    if grid.long:
+        body = body[: min(most, _START_ROWS)]
+        _note_distant_formulas(body[-1].number, grid, file, formulas)
+    elif file.skip_footer:
         body = body[: -file.skip_footer]
     if not body:
         return
@@ -35,7 +39,7 @@ def survey(rows: Iterable[Row], grid: Grid, file: TableFile, formulas: Formulas)
     body = _without_headers(body, grid)
     proven, possible = find_totals(body, formulas)
     totals = {row.number for row in (*proven, *possible)}
-    _note_labels_written_once([row for row in body if row.number not in totals], grid, file)
+    _note_labels_written_once([body[0], *(row for row in body[1:] if row.number not in totals)], grid, file)
 
     if file.totals == "drop":
         proven, possible = sorted([*proven, *possible]), []
@@ -47,14 +51,20 @@ def survey(rows: Iterable[Row], grid: Grid, file: TableFile, formulas: Formulas)
         proven, possible = [], sorted([*proven, *possible])
     if proven:
         grid.left_out |= {row.number for row in proven}
-        in_data = {text for row in body if row.number not in grid.left_out for text in row.filled}
-        grid.total_labels = {text for row in proven for text in row.filled if not _is_amount(text)} - in_data
+        grid.total_labels = _total_labels(proven, body, grid, file)
         grid.notes.append(f'Left out as totals: {listed(proven)}. If any is data, set totals="keep".')
     if possible:
         grid.notes.append(
             f"Read as data, but possibly totals: {listed(possible)}. {_AT_STAKE}: filter them out, "
             'or set totals="drop". If they are data, totals="keep" says so.'
         )
+
+
+def _total_labels(totals: Sequence[Row], body: Sequence[Row], grid: Grid, file: TableFile) -> set[str]:
+    """The texts that pick out these rows and no data."""
+    own = [index for index, name in enumerate(column_names(grid.labels)) if name not in file.fill_down]
+    texts = {text for row in totals for index in own if (text := row.cell(index)) and not _is_amount(text)}
+    return texts - {text for row in body if row.number not in grid.left_out for text in row.filled}
 
 
 def _note_tables_beside(body: Sequence[Row], grid: Grid, file: TableFile) -> bool:
@@ -121,11 +131,10 @@ def _is_header(row: Row, below: Sequence[Row], numeric: Sequence[int], header: S
 
 def _note_labels_written_once(body: Sequence[Row], grid: Grid, file: TableFile) -> None:
     """Note a leading column whose label stands on only the first row of its group, or on a row of its own."""
-    records = [row for row in body if any(map(_is_amount, row.filled)) and not re.search(TOTAL_WORD, row.filled[0])]
     named = [(index, name) for index, name in enumerate(column_names(grid.labels)) if grid.labels[index].strip()]
     sparse = []
     for index, name in named[:-1]:
-        if body[0].cell(index) and any(not row.cell(index) for row in records):
+        if body[0].cell(index) and any(not row.cell(index) and any(map(_is_amount, row.filled)) for row in body):
             sparse.append(name)
         elif index not in grid.merged_columns and name not in file.fill_down:
             break
@@ -141,6 +150,14 @@ def _note_labels_written_once(body: Sequence[Row], grid: Grid, file: TableFile) 
         )
 
 
+def _note_distant_formulas(after: int, grid: Grid, file: TableFile, formulas: Formulas) -> None:
+    numbers = sorted(one for one in formulas.sums | formulas.others if after < one <= (file.last_data_row or one))
+    if numbers and file.totals != "keep":
+        grid.notes.append(
+            f'Rows {cut(str(numbers))} are formulas over other rows, and may be totals. {_AT_STAKE}: set totals="drop".'
+        )
+
+
 def note_distant_totals(db: DuckDBPyConnection, grid: Grid, file: TableFile) -> None:
     """Search all of a long table, once loaded, for a total's words, and its ends for the sum of a whole column."""
     if not grid.long or file.totals == "keep" or file.skip_footer == 0:
@@ -152,11 +169,11 @@ def note_distant_totals(db: DuckDBPyConnection, grid: Grid, file: TableFile) -> 
     numeric = [index for index, text in enumerate(head[-1]) if text and _is_amount(text)]
     texts = [f"c{index}" for index in range(len(grid.labels)) if index == 0 or index not in numeric]
     joined = f"concat_ws(' ', {', '.join(texts)})"
-    worded = f"regexp_matches({joined}, {literal(TOTAL_WORD)})"
-    sums = [f"sum({_sql_amount(index, [row[index] for row in head + tail])})" for index in numeric]
-    count, example, *totals = db.execute(
-        f"SELECT {', '.join([f'count_if({worded})', f'min({joined}) FILTER ({worded})', *sums])} FROM cells"
+    count, example = db.execute(
+        f"SELECT count(*), min({joined}) FROM cells WHERE regexp_matches({joined}, {literal(TOTAL_WORD)})"
     ).fetchall()[0]
+    sums = [f"sum({_sql_amount(index, [row[index] for row in head + tail])})" for index in numeric]
+    totals = db.execute(f"SELECT {', '.join(sums)} FROM cells").fetchall()[0] if sums else ()
     if count and numeric:
         grid.notes.append(
             f"{count:,} of its rows may be totals, such as {cut(example)!r}. {_AT_STAKE}: filter them out, "

@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections.abc import Iterable
+from functools import lru_cache
 
 
 def identifier(name: str) -> str:
@@ -34,6 +35,7 @@ def column_names(labels: Iterable[str]) -> list[str]:
     return list(names.values())
 
 
+@lru_cache
 def column_index(letters: str) -> int:
     """The position of a spreadsheet's column, where A is 0."""
     number = 0

@@ -1,4 +1,4 @@
-"""What a sheet's XML says beyond the values that calamine gives: formulas, errors and hidden rows."""
+"""What a sheet's XML says beyond the values that calamine gives: formulas, errors, hidden rows and currencies."""
 
 import html
 import re
@@ -9,16 +9,19 @@ from xml.etree import ElementTree
 from zipfile import ZipFile
 
 from skillsets._tables.grid import Grid
-from skillsets._tables.names import column_index, column_names, cut
+from skillsets._tables.names import column_index, column_letters, column_names, cut
+from skillsets._tables.notations import UNIT
 from skillsets._tables.rows import Formulas, column_span
 from skillsets._tables.table_file import TableFile
 
 # Parsing every cell a second time would double the time to read a sheet. These patterns stop only at the few of use.
 _FORMULA = re.compile(
-    r"<(?:\w+:)?c ([^>]*)>\s*<(?:\w+:)?f\b([^>]*?)(?:/>|>([^<]*)</(?:\w+:)?f>)\s*(?:<(?:\w+:)?v\b[^>]*>([^<]*))?"
+    r"c ([^<>]*+)>\s*+<(?:\w++:)?f\b([^>]*?)(?:/>|>([^<]*+)</[\w:]++>)\s*+(?:<(?:\w++:)?v\b[^>]*+>([^<]*+))?"
 )
 _ERROR = re.compile(r"""<(?:\w+:)?c ([^>]*\bt=["']e["'][^>]*)>""")
 _HIDDEN_ROW = re.compile(r"""<(?:\w+:)?row ([^>]*\bhidden=["'](?:1|true)["'][^>]*)>""")
+_STYLED = re.compile(r"""<(?:\w+:)?c ([^>]*\bs=["'](\d+)["'][^>/]*)>""")
+_LOCALE = re.compile(r"\[\$([^\]-]*)[^\]]*\]|_.")
 _PLACE = re.compile(r"""\br=["']([A-Z]*)(\d+)""")
 _SHARED = re.compile(r"""\bsi=["'](\d+)""")
 _REFERENCE = re.compile(r"(?<![\w!:])([A-Z]{1,3})(\d+)(?::([A-Z]{1,3})(\d+))?(?![\w(!])")
@@ -35,6 +38,7 @@ class Markup:
     uncomputed: list[tuple[int, int]] = field(default_factory=list)
     errors: list[tuple[int, int]] = field(default_factory=list)
     hidden_rows: list[int] = field(default_factory=list)
+    units: dict[tuple[int, int], str] = field(default_factory=dict)
 
     def total_rows(self, values: Sequence[Sequence[object]], file: TableFile) -> Formulas:
         """Rows that are worked out from other rows. One with a number typed into it may still be data."""
@@ -72,14 +76,27 @@ class Markup:
                 f"{len(hidden):,} rows are hidden or filtered out in the sheet, from row {hidden[0]} on. They were "
                 "read, so sums may be higher than those that its user sees."
             )
-        return notes
+        units: dict[int, set[str]] = {}
+        for (number, index), unit in self.units.items():
+            if index in names and is_read(number):
+                units.setdefault(index, set()).add(unit)
+        return notes + [
+            f"Column {cut(names[index])!r} is formatted in {' and '.join(sorted(found))}, which its numbers do not "
+            "show. A sum would mix them."
+            for index, found in units.items()
+            if len(found) > 1
+        ]
 
 
 def read_markup(stream: IO[bytes], sheet: str) -> Markup:
     with ZipFile(stream) as archive:
         text = archive.read(_part(archive, sheet)).decode(errors="replace")
+        units = _units_of_styles(archive)
     markup = Markup()
-    if re.search(r"[<:]f[ >/]", text):
+    if len(set(units.values())) > 1:
+        styled = [(cell, units[style]) for cell, style in _STYLED.findall(text) if style in units]
+        markup.units = {place: unit for cell, unit in styled if (place := _place(cell))}
+    if "</f>" in text or ":f>" in text:
         _read_formulas(text, markup)
     if 't="e"' in text or "t='e'" in text:
         markup.errors = [place for cell in _ERROR.findall(text) if (place := _place(cell))]
@@ -104,6 +121,22 @@ def _part(archive: ZipFile, sheet: str) -> str:
     return parts["xl/" + target.lstrip("/").removeprefix("xl/")]
 
 
+def _units_of_styles(archive: ZipFile) -> dict[str, str]:
+    """The currency that each style shows, if it names one, by the style's number."""
+    if "xl/styles.xml" not in archive.namelist():
+        return {}
+    styles = ElementTree.fromstring(archive.read("xl/styles.xml"))
+    codes = {one.get("numFmtId"): one.get("formatCode", "") for one in styles.iterfind("{*}numFmts/{*}numFmt")}
+    # These built-in formats show the currency of whoever opens the file.
+    codes = dict.fromkeys(("5", "6", "7", "8", "42", "44"), "$") | codes
+    units = {}
+    for number, style in enumerate(styles.iterfind("{*}cellXfs/{*}xf")):
+        code = _LOCALE.sub(r"\1", codes.get(style.get("numFmtId"), ""))
+        if (unit := re.search(UNIT, code)) and unit[0] != "%":
+            units[str(number)] = unit[0]
+    return units
+
+
 def _place(attributes: str) -> tuple[int, int] | None:
     place = _PLACE.search(attributes)
     return (int(place[2]), column_index(place[1])) if place else None
@@ -116,8 +149,10 @@ def _read_formulas(text: str, markup: Markup) -> None:
         if not (place := _place(cell)):
             continue
         formula = html.unescape(source)
-        derived = bool(formula) and _works_on_its_column(formula.replace("$", ""), *place)
-        if group := _SHARED.search(attributes):  # Only the first cell of a filled range has the text.
+        # Most formulas work along their own row, and do not name their own column.
+        names_column = column_letters(place[1]) in formula.upper() or "[" in formula
+        derived = names_column and _works_on_its_column(formula.replace("$", ""), *place)
+        if attributes and (group := _SHARED.search(attributes)):  # Only the first cell of a filled range has the text.
             formula, derived = shared.setdefault(group[1], (formula, derived))
         markup.formulas[place] = formula
         if derived:

@@ -37,7 +37,7 @@ class TableFile:
         last_data_row: The row where data ends, above another table.
         columns: The columns to read, such as "E:G", beside another table.
         skip_footer: How many rows to leave out at the end, such as totals. Empty rows do not count.
-        totals: "keep" reads every row as data. "drop" also leaves out the rows that only may be totals.
+        totals: "keep" reads totals as data. "drop" also leaves out the rows that only may be totals.
         fill_down: Columns in which an empty cell means the same as the one above.
         decimal: The decimal mark.
         day_first: Whether 01/02/2024 is in February.

@@ -20,10 +20,11 @@ TOTAL_WORD = rf"(?i)(^|[ (:_/-])({_SUMS}|{_MEANS})($|[ ):.,_/-])|合计|合計|�
 _WORD = re.compile(TOTAL_WORD)
 _BARE_WORD = re.compile(rf"(?i)({_SUMS}|{_MEANS}):?")
 _MEAN = re.compile(rf"(?i)\b({_MEANS})\b")
-_NUMBER = re.compile(r"([-\u2212(+]*)(\d[\d.,]*)([-)]?)")
+_NUMBER = re.compile(r"([-\u2212(+]*)(\d[\d.,]*(?:[eE][-+]\d\d?)?)([-)]?)")
 _DURATION = re.compile(r"(\d+):([0-5]\d)(?::([0-5]\d))?")
 _DECORATION = re.compile(rf"{UNIT}|[\s'\u2019]")
 _RECENT_GROUPS = 30
+_SELDOM_BY_CHANCE = 20
 
 
 def amount(text: str, mark: str) -> float | None:
@@ -133,7 +134,8 @@ def _follow_sums(lines: Sequence[_Line], proven: set[int], possible: set[int], d
             sparse = len(line.words) < len(added[-1].words)
             at_end = line is lines[-1]
             if count > 1 and (sparse or columns * 2 > len(line.amounts) or at_end or count > 3):
-                matches.append((line, sparse or at_end or columns > 1 or count > 2))
+                large = max(map(abs, line.amounts.values())) >= _SELDOM_BY_CHANCE
+                matches.append((line, sparse or at_end or (large and columns * 2 >= len(line.amounts))))
                 is_total = True
             elif matches and columns == len(line.amounts):
                 is_total = True  # Perhaps the subtotal of one row, after which the next group starts.
@@ -143,8 +145,9 @@ def _follow_sums(lines: Sequence[_Line], proven: set[int], possible: set[int], d
                 sums[index] = sums.get(index, 0) + value
         if is_total or line.label or not line.amounts:
             starts.append((len(added), dict(sums)))
-    # Among small numbers, one row often equals the two before it by chance.
-    possible.update(line.row.number for line, telling in matches if telling or len(matches) > 1)
+    # Among small numbers, one row often equals those before it by chance.
+    if any(telling for _, telling in matches):
+        possible.update(line.row.number for line, _ in matches)
 
 
 def _best_match(line: _Line, sums: dict[int, float], groups: Sequence[tuple[int, dict[int, float]]]) -> tuple[int, int]:

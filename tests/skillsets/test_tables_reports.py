@@ -17,13 +17,15 @@ SUM = "SELECT sum(amount) FROM t"
 BY_REGION = "SELECT sum(amount) FROM t WHERE region = 'North'"
 
 
-def sheet(*rows, merge=(), hide=(), stored=None):
+def sheet(*rows, merge=(), hide=(), stored=None, formats=()):
     """A workbook. Its formulas have no results, unless `stored` lists them."""
     book = openpyxl.Workbook()
     for row in rows:
         book.active.append(row)
     for cells in merge:
         book.active.merge_cells(cells)
+    for cell, code in formats:
+        book.active[cell].number_format = code
     for number in hide:
         book.active.row_dimensions[number].hidden = True
     book.save(plain := io.BytesIO())
@@ -80,6 +82,7 @@ READ_RIGHTLY = {
     "subtotals": (HEAD + "a,10\nb,25\nNorth total,35\nc,4\nSouth total,4\nGrand total,39\n", SUM, 39, "row 6"),
     "subtotals above": (HEAD + "Total N,35\na,10\nb,25\nTotal S,9\nc,4\nd,5\n", SUM, 44, "row 5"),
     "german": ("item;amount\na;1.200,50\nb;2,25\nSumme Nord;1.202,75\n", SUM, 1202.75, "Summe Nord"),
+    "exponents": (HEAD + "a,1.2E+03\nb,25\nTotal sales,1225\n", SUM, 1225, "row 4"),
     "chinese": (HEAD + "甲,10\n乙,25\n销售合计,35\n", SUM, 35, "销售合计"),
     "total and average": (HEAD + "a,10\nb,30\nTotal,40\nAverage,20\n", SUM, 40, "Average"),
     "a firm above a total": (HEAD + "BP,5\nTotal Energies,7\nEni,1\nTotal,13\n", SUM, 13, "totals: row 5 ("),
@@ -125,7 +128,7 @@ async def test_a_report_is_read_rightly_and_a_note_says_how(upload, content, sql
 PLAIN_DATA = {
     "a firm": ("item,town,amount\nBP,London,10\nEni,Rome,20\nTotal Energies,Paris,7\n", 37),
     "counting": ("id,amount\n1,1\n2,2\n3,3\n4,4\n5,5\n", 15),
-    "running balance": (sheet(*ITEMS, ["c", "=B3*2"], stored=[50]), 85),
+    "a formula on one row": (sheet(*ITEMS, ["c", "=B3*2"], stored=[50]), 85),
     "gaps": ("item,amount,remark\na,10,\nb,25,late\n\nc,4,\n", 39),
 }
 
@@ -150,6 +153,13 @@ DOUBTFUL = {
     "profit": (sheet(*ITEMS, ["Margin", "=B3-B2"], stored=[15]), "'Margin, 15'", {"totals": "drop"}, SUM, 35),
     "beside": (BESIDE, 'columns="D:E"', {"columns": "D:E"}, "SELECT sum(#2) FROM t", 7),
     "label once": (sheet(*REGIONS), "fill_down=['region']", {"fill_down": ["region"]}, BY_REGION, 30),
+    "label on a total": (
+        "region,item,amount\nNorth,Total,30\n,a,10\n,b,20\n",
+        "fill_down=['region']",
+        {"fill_down": ["region"]},
+        BY_REGION,
+        30,
+    ),
     "merged rate": (sheet(*ITEMS, ["c"], merge=["B3:B4"]), "fill_down=['amount']", {"fill_down": ["amount"]}, SUM, 60),
     "groups": (
         ",Plan,,Real,\nregion,Q1,Q2,Q1,Q2\nN,1,5,3,4\n",
@@ -159,6 +169,13 @@ DOUBTFUL = {
         3,
     ),
     "long": (LONG + "Total sales,56000\n", "1 of its rows may be totals", {"totals": "drop"}, SUM, 56000),
+    "long, a formula": (
+        sheet(["item", "amount", *"cdefghijklmnopqrstuvwxyz"], *[["a", 2]] * 1200, ["x", "=SUM(B2:B3)"], stored=[4]),
+        "Rows [1202] are formulas",
+        {"totals": "drop"},
+        SUM,
+        2400,
+    ),
     "long, no word": (LONG + "All,56000\n", "equals the sum of all others", {"skip_footer": 1}, SUM, 56000),
 }
 
@@ -179,6 +196,9 @@ NOTED = {
     "hidden": (sheet(*ITEMS, hide=[3]), "hidden or filtered out in the sheet, from row 3"),
     "merged across": (sheet(*PRODUCT[:1], ["a", 2], ["b", 1, 4], merge=["B2:C2"]), "merged over several columns"),
     "two currencies": (HEAD + "a,$5\nb,€7\n", "is text"),
+    "two currency formats": (sheet(*ITEMS, formats=[("B2", '"$"0.00'), ("B3", "0.00 [$€-407]")]), "in $ and €"),
+    "codes": (HEAD + "a,USD1\nb,USD2\n", "sum(VARCHAR)"),
+    "three header rows": (",2024,,,\n,H1,,H2,\nitem,n,v,n,v\na,1,5,3,4\n", "v_2 is '2024 H2 v'"),
     "a late currency": (HEAD + "a,$5\n" * 60 + "b,€7\n", "is text because of values such as '€7'"),
     "some percentages": (HEAD + "a,5%\nb,7\n", "is text"),
     "unknown mark": ("item;amount\na;1.200 €\n", "can be read in two ways"),
