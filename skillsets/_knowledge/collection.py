@@ -132,7 +132,7 @@ def _explained(error: Exception) -> str:
         return f"a request to the Qdrant server failed with status {error.status_code}. {advice}"
     return (
         "a request to the Qdrant server failed. Check that it is running, and that its URL names the REST port: "
-        "Qdrant's own is 6333, and a URL with none means 443 or 80."
+        "Qdrant's own is 6333, and an https URL with none means 443."
     )
 
 

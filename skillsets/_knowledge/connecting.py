@@ -3,6 +3,7 @@
 import os
 import re
 from typing import Any
+from urllib.parse import urlsplit
 
 import httpx2
 from qdrant_client import QdrantClient
@@ -49,10 +50,15 @@ def _server(location: str, api_key: str | None) -> QdrantClient:
     login: dict[str, Any] = {"auth": (url.username, url.password)} if url.userinfo else {}
     return QdrantClient(
         url=f"{url.scheme}://{url.netloc.decode()}",
-        port=None,  # Or the client puts 6333 in a URL that names none.
+        port=_port(location, url),
         prefix=url.path.rstrip("/").removesuffix("/dashboard"),
         api_key=key or None,
         timeout=30,
         check_compatibility=False,
         **login,
     )
+
+
+def _port(location: str, url: httpx2.URL) -> int | None:
+    """For a URL that names none. Plain HTTP is Qdrant itself, and HTTPS is usually a proxy in front of it."""
+    return 6333 if url.scheme == "http" and urlsplit(location.strip()).port is None else None

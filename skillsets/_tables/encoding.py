@@ -1,10 +1,10 @@
 """Work out how a text file is encoded."""
 
 import codecs
-import re
 from pathlib import Path
 
 from skillsets._tables.table_file import Unreadable
+from skillsets._western_text import looks_western
 
 _CHUNK = 1 << 20
 # UTF-32 comes first, because its little-endian mark starts with UTF-16's.
@@ -16,11 +16,6 @@ _MARKS = {
     codecs.BOM_UTF8: "utf-8",
 }
 _BINARY = {b"PK\x03\x04": "a workbook or a zip archive", b"\xd0\xcf\x11\xe0": "an xls workbook", b"\x1f\x8b": "gzip"}
-# Western text has few accents in a row, no symbols inside words, and no byte pairs that spell an accent in UTF-8.
-_NOT_WESTERN = re.compile(
-    rb"[\x80-\x9f\xa1-\xff]{4}|[\xc0-\xff]{3}|[\x81\x8d\x8f\x90\x9d]|\xc3[\x80-\xbf]"
-    rb"|[a-z][\x83\x86-\x89\x9f\xa1\xa3\xa5\xa7\xb3\xb9\xbe\xbf][a-z\xe0-\xff]"
-)
 
 
 def detect_encoding(path: Path) -> str:
@@ -44,7 +39,7 @@ def detect_encoding(path: Path) -> str:
         except UnicodeDecodeError:
             stream.seek(0)
             for number, line in enumerate(stream, 1):
-                if not line.isascii() and _NOT_WESTERN.search(line):
+                if not looks_western(line):
                     raise Unreadable(
                         f"it is not UTF-8, and line {number} does not look like Western European text. "
                         'Save it as UTF-8, or name its encoding, as in TableFile(encoding="cp1251")'

@@ -1,13 +1,13 @@
 """What it costs to take the model and the tools from the scope."""
 
+import gc
 import json
-import tracemalloc
+import sys
 
 from skills_di import IgnoreDepends, Implicit, Limits, SkillsAgent, SkillSet, lifetime, view_action
 from skills_di.models import OpenAIChat
 from tests.benchmarks.contestants import PATIENT, Work, our_tools, skills_di
 from tests.benchmarks.method import Figure, compare
-from tests.benchmarks.sessions import allocated
 from tests.support.fake_openai import in_process, script
 
 patient, plan = Implicit[int]("patient", identity=True), Implicit[str]("plan")
@@ -42,6 +42,11 @@ def scoped_turn(url):
     return turn
 
 
+def allocated():
+    gc.collect()
+    return sys.getallocatedblocks()
+
+
 async def many_tenants(url, count):
     """Each has its own key, model, skill and tool. Memory is compared from the point where the limit is reached."""
     limit, opened = Limits().held_identities, set()
@@ -74,15 +79,14 @@ async def many_tenants(url, count):
             assert json.loads(answer) == [str(who)]
 
     async with SkillsAgent(model=model, skills=[IgnoreDepends(skill)]) as agent:
-        tracemalloc.start()
+        before = allocated()
         await serve(range(2 * limit))
-        early = allocated()
+        early = allocated() - before
         await serve(range(2 * limit, count))
-        late, still_open = allocated(), len(opened)
-        tracemalloc.stop()
+        late, still_open = allocated() - before, len(opened)
     return Figure(
         f"{count:,} tenants, each with its own tool and client",
-        f"{late / 1e6:.1f} MB, {late / early:.2f}x that after {2 * limit:,}; {still_open:,} still open",
+        f"{late / early:.2f}x the memory blocks that Python held after {2 * limit:,}; {still_open:,} still open",
         "1.1x",
         late / early <= 1.1 and not opened,
     )

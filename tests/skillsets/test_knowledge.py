@@ -286,7 +286,7 @@ async def test_a_writer_that_loses_the_race_to_make_the_collection_goes_on(stand
     [
         ("https://qdrant.invalid", "qdrant.invalid:443", None),
         ("https://qdrant.invalid:6333/", "qdrant.invalid:6333", None),
-        ("http://qdrant.invalid/vectors/", "qdrant.invalid", "/vectors/collections/knowledge/exists"),
+        ("http://qdrant.invalid/vectors/", "qdrant.invalid:6333", "/vectors/collections/knowledge/exists"),
         ("HTTP://qdrant.invalid:80\n", "qdrant.invalid", "/collections/knowledge/exists"),
         ("http://qdrant.invalid:6333/dashboard#/collections", "qdrant.invalid:6333", "/collections/knowledge/exists"),
     ],
