@@ -82,7 +82,7 @@ def floor(url, work):
     return turn
 
 
-def our_tools(work, patient, when=lambda number: True):
+def our_tools(work, patient, options=lambda number: {}):
     from skills_di import IgnoreDepends, view_action
 
     def make():
@@ -94,7 +94,7 @@ def our_tools(work, patient, when=lambda number: True):
 
         return blocks, awaits
 
-    return [view_action(function, when=when(number)) for number, function in enumerate(work.declare(make))]
+    return [view_action(function, **options(number)) for number, function in enumerate(work.declare(make))]
 
 
 def skills_di(url, work):

@@ -33,7 +33,7 @@ def scoped_turn(url):
     def model(name: str = IgnoreDepends(plan)):
         return models[name]
 
-    tools = our_tools(WORK, patient, when=lambda number: conditions[number % 3] if number < 60 else True)
+    tools = our_tools(WORK, patient, lambda number: {"when": conditions[number % 3]} if number < 60 else {})
     agent, question = SkillsAgent(model=model, tools=tools), WORK.question
 
     async def turn():
