@@ -38,6 +38,8 @@ class ModelChoice:
         self._requirements = Requirements([self.setting.use])
         self.own_settings = () if self.fixed is None else settings_of(self.fixed)
         """What a fixed model loads for itself: its key and its URL."""
+        self.reads_scope = bool(self.own_settings) or type(self.fixed) not in (OpenAIChat, OpenAIResponses)
+        """False for a built-in model with no loaders, which need not run under the session's scope."""
         self._own_uses = [setting.use for setting in self.own_settings]
         self._own_requirements = Requirements(self._own_uses)
 

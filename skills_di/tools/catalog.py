@@ -132,7 +132,10 @@ class Catalog:
 
     async def offer(self, frame: Frame) -> Offer:
         """What this frame is offered now."""
-        return await (await self.candidates(frame)).narrowed(frame.holds)
+        offer = (
+            await self.candidates(frame) if self.setups or self.loaders else self.declared(read_only=frame.read_only)
+        )
+        return await offer.narrowed(frame.holds) if offer.has_conditions else offer
 
     async def _with_scoped_tools(self, declared: Offer, frame: Frame) -> Offer:
         added: dict[str, Blueprint] = {}

@@ -89,7 +89,7 @@ class Offer:
     def _conditions(self) -> tuple[Condition, ...]:
         return tuple(dict.fromkeys(condition for tool in self._all.values() for condition in tool.conditions))
 
-    @property
+    @cached_property
     def has_conditions(self) -> bool:
         return bool(self._conditions)
 

@@ -77,6 +77,7 @@ class Turn:
         self._subscriptions = subscriptions
         self._request_id = request_id
         self._prompts: list[str] | None = None
+        self._checked: Offer | None = None
         self._answer = _NOT_READ
 
     async def __aenter__(self) -> Self:
@@ -144,23 +145,24 @@ class Turn:
     async def _prepare(self) -> tuple[Offer, Effects | None]:
         """Check that everything can run, and make the prompts, once. Returns what the templates' calls did."""
         agent, frame = self.agent, self.frame
-        if agent.catalog.setups:
-            await agent.catalog.set_up()
-        checked = None
         if self._prompts is None:
-            agent.check(
-                checked := agent.catalog.declared(read_only=frame.read_only), frame.scope_now(), frame.read_only
-            )
+            if agent.catalog.setups:
+                await agent.catalog.set_up()
+            self._check(agent.catalog.declared(read_only=frame.read_only))
             # Before any loader or tool runs, since that may leave this identity's values in the session.
             self.conversation.claim(frame.identity)
             await frame.load_secrets()
-        if (offer := await agent.catalog.offer(frame)) is not checked:
-            agent.check(offer, frame.scope_now(), frame.read_only)
+        if (offer := await agent.catalog.offer(frame)) is not self._checked:
+            self._check(offer)
         if self._prompts is not None:
             return offer, None
         gate = InnerGate([Effects()])
         self._prompts = [await self._text_of(prompt, offer, gate) for prompt in agent.prompts]
         return offer, gate.uncommitted[0]
+
+    def _check(self, offer: Offer) -> None:
+        self.agent.check(offer, self.frame.scope_now(), self.frame.read_only)
+        self._checked = offer
 
     async def _text_of(self, prompt: Prompt, offer: Offer, gate: InnerGate) -> str:
         if isinstance(prompt, str):
