@@ -50,11 +50,21 @@ def _plain(value: Any, simplify: Callable[[Any], Any]) -> Any:
         return _plain(simpler, simplify)
     if isinstance(value, Mapping) or (hasattr(value, "keys") and hasattr(value, "__getitem__")):
         return {str(_plain(key, simplify)): _plain(value[key], simplify) for key in value.keys()}  # noqa: SIM118
+    if hasattr(type(value), "__pydantic_serializer__"):
+        return _dumped(value, simplify)
     if hasattr(value, "model_dump"):
         return _plain(value.model_dump(by_alias=True), simplify)
     if hasattr(value, "__dataclass_fields__"):
         return {name: _plain(getattr(value, name), simplify) for name in value.__dataclass_fields__}
     return to_jsonable_python(value)
+
+
+def _dumped(model: Any, simplify: Callable[[Any], Any]) -> Any:
+    """A pydantic model or dataclass, by its own rules: they may leave a field out, or mask it only in JSON."""
+    try:
+        return json.loads(to_json(model, inf_nan_mode="strings", fallback=lambda part: _plain(part, simplify)))
+    except PydanticSerializationError:
+        return _plain(model.__pydantic_serializer__.to_python(model, by_alias=True), simplify)
 
 
 def bytes_as_text(data: bytes) -> str:

@@ -20,6 +20,18 @@ def is_row(value: Any) -> bool:
     return isinstance(value, getattr(sys.modules.get("sqlalchemy"), "Row", ()))
 
 
+def objects_in(value: Any) -> list[Any]:
+    """The Python objects in a numpy or pandas container. Columns of numbers or dates hold none, and are not read."""
+    numpy, pandas = sys.modules.get("numpy"), sys.modules.get("pandas")
+    if pandas and isinstance(value, pandas.DataFrame):
+        return [value.index, *(column for _, column in value.items())]
+    if pandas and isinstance(value, pandas.Series | pandas.Index | pandas.api.extensions.ExtensionArray):
+        return list(value) if value.dtype.kind == "O" else []
+    if numpy and isinstance(value, numpy.ndarray | numpy.void) and value.dtype.hasobject:
+        return [value.tolist()]
+    return []
+
+
 def simplified(value: Any) -> Any:
     """One step nearer to JSON: what it holds may need the same. A value of any other kind is returned itself."""
     numpy, pandas = sys.modules.get("numpy"), sys.modules.get("pandas")

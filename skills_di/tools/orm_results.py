@@ -3,24 +3,29 @@
 import dataclasses
 import gc
 import sys
-from collections import deque
-from collections.abc import Callable, Mapping, ValuesView
-from datetime import date, datetime
+from collections import UserList, UserString, deque
+from collections.abc import Callable, Mapping, Sequence, Set, ValuesView
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
+from enum import Enum
 from functools import partial
+from itertools import compress
 from types import NoneType, SimpleNamespace, UnionType
 from typing import Any, NotRequired, Required, Union, get_args, get_origin
+from uuid import UUID
 
 from pydantic import BaseModel, TypeAdapter
 from typing_extensions import is_typeddict
 
 from skills_di.injection.callables import hints
-from skills_di.library_values import is_row
+from skills_di.library_values import is_row, objects_in
 
 _SCALARS = frozenset({str, int, float, bool, NoneType, date, datetime, Decimal})
-_PLAIN = _SCALARS | {dict, list, tuple}
+_LEAVES: tuple[type, ...] = (*_SCALARS, bytes, time, timedelta, UUID, Enum, type)
+_CONTAINERS = frozenset({dict, list, tuple, set})
 _QUICK_DEPTH, _QUICK_WIDTH = 8, 100_000
-_LISTS = (list, tuple, set, frozenset, deque, ValuesView)
+_LISTS = (list, tuple, set, frozenset, deque, UserList, Set, ValuesView)
+_FLAT = (str, bytes, bytearray, memoryview, range, UserString)
 
 
 def as_declared(value: Any, returns: Any) -> Any:
@@ -63,11 +68,15 @@ def _is_mapped(cls: Any) -> bool:
 
 
 def _is_plain(value: Any) -> bool:
-    """A quick test for the usual result: built-in containers of scalars. It reads each level in one step, in C."""
+    """A quick test for the usual result: containers and records of scalars. It reads each level in C."""
     level = [value]
     for _ in range(_QUICK_DEPTH):
-        if len(level) > _QUICK_WIDTH or not _PLAIN.issuperset(map(type, level)):
+        others = set(map(type, level)) - _SCALARS - _CONTAINERS
+        leaves = {cls for cls in others if issubclass(cls, _LEAVES)}
+        if len(level) > _QUICK_WIDTH or any(_is_mapped(cls) or not _is_record(cls) for cls in others - leaves):
             break
+        if leaves:  # These refer to their classes, and those to whole modules.
+            level = list(compress(level, map((_CONTAINERS | (others - leaves)).__contains__, map(type, level))))
         if not (level := gc.get_referents(*level)):
             return True
     return False
@@ -96,7 +105,7 @@ def _contents(value: Any) -> Any:
         return [*vars(value).values(), getattr(value, "model_extra", None)]
     if dataclasses.is_dataclass(value):
         return [getattr(value, field.name, None) for field in dataclasses.fields(value)]
-    return ()
+    return value if isinstance(value, Sequence) and not isinstance(value, _FLAT) else objects_in(value)
 
 
 def _read(value: Any, hint: Any) -> Any:

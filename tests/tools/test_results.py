@@ -6,11 +6,13 @@ from collections import UserList
 from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any, TypedDict
+from uuid import uuid4
 
 import numpy as np
 import pandas as pd
 import pytest
-from pydantic import BaseModel
+from pydantic import BaseModel, Field, field_serializer
+from pydantic.dataclasses import dataclass as pydantic_dataclass
 from sqlalchemy import create_engine, select, text
 from sqlalchemy.orm import DeclarativeBase, Mapped, MappedAsDataclass, Session, mapped_column
 
@@ -157,3 +159,52 @@ async def test_an_orm_object_is_not_sent_without_one(mapped, returns):
 
 async def test_a_mapped_dataclass_can_be_its_own_result_type():
     assert (await result_of(Member("ann", "x"), Member)).content == '{"name":"ann","password":"x"}'
+
+
+@pytest.mark.parametrize(
+    "holding",
+    [
+        lambda member: UserList([member]),
+        lambda member: {"ann": member}.items(),
+        lambda member: np.array([member], dtype=object),
+        lambda member: np.array([(member,)], dtype=[("member", "O")]),
+        lambda member: pd.Series([member]),
+        lambda member: pd.DataFrame({"n": [1], "member": [member]}),
+    ],
+)
+async def test_an_orm_object_is_not_sent_inside_any_container(holding):
+    result = await result_of(holding(Member("ann", "hunter2")))
+    assert "hunter2" not in result.content
+    assert "only through a declared result type" in str(result.exception.__cause__)
+
+
+class Card(BaseModel):
+    uses: Any
+    number: str = "4111111111"
+
+    @field_serializer("number", when_used="json")
+    def masked(self, number):
+        return number[-2:]
+
+
+@pydantic_dataclass
+class Login:
+    uses: Any
+    password: str = Field("hunter2", exclude=True)
+
+
+@pytest.mark.parametrize(("cls", "sent"), [(Card, {"uses": 1, "number": "11"}), (Login, {"uses": 1})])
+async def test_a_field_stays_masked_or_excluded_next_to_a_numpy_value(cls, sent):
+    result = await result_of([cls(uses=np.int64(1)), cls(uses=1), np.int64(2)])
+    assert json.loads(result.content) == [sent, sent, 2]
+
+
+@dataclass(slots=True)
+class Slotted:
+    item: Any
+
+
+@pytest.mark.parametrize("holding", [lambda item: Page(items=[uuid4(), item]), Slotted, AsDataclass])
+async def test_an_orm_object_is_found_inside_a_record(holding):
+    result = await result_of([holding(1), holding(Member("ann", "hunter2"))])
+    assert "only through a declared result type" in str(result.exception.__cause__)
