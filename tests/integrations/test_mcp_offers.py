@@ -4,6 +4,7 @@ import asyncio
 import gc
 import sys
 import weakref
+from typing import TypedDict
 
 import pytest
 
@@ -209,3 +210,22 @@ async def test_a_result_is_structured_though_the_call_withdrew_its_own_tool():
         await client.list_tools()
         assert (await client.call_tool("once")).structured_content == {"result": [1]}
         assert (await client.list_tools()).tools == []
+
+
+class Slot(TypedDict):
+    day: int
+
+
+class Week(TypedDict):
+    slots: list[Slot]
+
+
+async def test_a_typed_dict_of_the_standard_library_gives_an_output_schema():
+    def week() -> Week:
+        return {"slots": [{"day": 3}]}
+
+    async with served(Toolbox(tools=[week])) as url, connected(url, DOCTOR) as client:
+        (tool,), result = (await client.list_tools()).tools, await client.call_tool("week")
+    assert tool.output_schema["required"] == ["slots"]
+    assert tool.output_schema["$defs"]["Slot"]["properties"]["day"]["type"] == "integer"
+    assert result.structured_content == {"slots": [{"day": 3}]}

@@ -1,5 +1,6 @@
 """Every shape of callable, as a tool and as a loader, either works or is refused when it is declared."""
 
+import asyncio
 import functools
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
@@ -362,3 +363,63 @@ def cached_total(numbers: list[int]):
 def test_parameters_that_no_call_could_fill_are_refused(shape, advice):
     with pytest.raises(DeclarationError, match=advice):
         box_with(tool_method(shape, name="f"), "tool")
+
+
+@pytest.mark.parametrize("shape", [lambda **kwargs: "ok", lambda text="", *rest: "ok"])
+async def test_variadics_that_the_body_never_reads_take_nothing(shape):
+    box = box_with(tool_method(shape, name="f"), "tool")
+    assert (await box.call("f")).content == "ok"
+    assert "Unknown argument: `size`" in (await box.call("f", {"size": 1})).content
+
+
+async def test_extras_never_reach_a_keyword_that_a_wrapper_reads():
+    def defaulting(name, function):
+        @functools.wraps(function)
+        def wrapper(**kwargs):
+            kwargs.setdefault(name, "ann")
+            return "everything" if kwargs.pop("as_admin", "") else function(**kwargs)
+
+        return wrapper
+
+    def search(**filters: str):
+        return filters
+
+    box = Toolbox(tools=[defaulting("owner", search)])
+    assert (await box.call("search", {"size": "L"})).value == {"size": "L", "owner": "ann"}
+    for name in ("owner", "as_admin"):
+        assert f"Unknown argument: `{name}`" in (await box.call("search", {name: "bob"})).content
+
+
+@functools.wraps(coroutine)
+def blocking(*args, **kwargs):
+    return asyncio.run(coroutine(*args, **kwargs))
+
+
+@functools.wraps(coroutine)
+def blocking_outside_a_loop(*args, **kwargs):
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return asyncio.run(coroutine(*args, **kwargs))
+    return coroutine(*args, **kwargs)
+
+
+@pytest.mark.parametrize("role", ["tool", "loader"])
+@pytest.mark.parametrize("shape", [blocking, functools.cache(blocking), blocking_outside_a_loop])
+async def test_a_sync_wrapper_may_run_its_async_function_itself(shape, role):
+    box = box_with(shape, role)
+    (tool,) = box.tools
+    for who in ("ann", "bob", "ann"):
+        with scope([tenant.bind(who)]):
+            assert (await box.call(tool, {"n": 1})).value == {"n": 1, "who": who}
+
+
+async def test_an_untyped_parameter_gets_the_coroutine_or_manager_that_a_plain_loader_returns():
+    async def f(
+        later=IgnoreDepends(lambda: coroutine(1, "ann")),
+        manager=IgnoreDepends(lambda: contextmanager(generator)(2, "bob")),
+    ):
+        with manager as entered:
+            return [await later, entered]
+
+    assert (await Toolbox(tools=[f]).call("f")).value == [{"n": 1, "who": "ann"}, {"n": 2, "who": "bob"}]

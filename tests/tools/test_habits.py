@@ -141,3 +141,10 @@ async def test_a_loader_can_fill_such_a_parameter():
 
     box = Toolbox(tools=[f])
     assert (box.tools["f"].parameters["properties"], (await box.call("f")).content) == ({}, "ann")
+
+
+async def test_null_in_quotes_stays_text_where_the_type_takes_text():
+    def f(code: Annotated[str, Field(min_length=5)] | None = None):
+        return code
+
+    assert "at least 5 characters" in (await Toolbox(tools=[f]).call("f", {"code": "null"})).content

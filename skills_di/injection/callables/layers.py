@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from types import FunctionType, GenericAlias, MethodType
 from typing import Any, get_origin
 
+from skills_di.injection.callables import bodies
+
 # All the functions that one of these decorators makes share its code.
 _ANY_FUNCTION: Any = print
 _SYNC_MANAGER = contextlib.contextmanager(_ANY_FUNCTION).__code__
@@ -93,7 +95,7 @@ def needed_by_position(layers: list[Any]) -> float:
 
 
 def names_in(call: Any) -> set[str]:
-    """Every keyword that means something to a layer: its parameters, and what a partial has bound."""
+    """Each keyword that means something to a layer: its parameters, what a partial has bound, what a wrapper names."""
     names: set[str] = set()
     for layer in layers_of(call):
         if isinstance(layer, functools.partial):
@@ -101,4 +103,6 @@ def names_in(call: Any) -> set[str]:
         elif isinstance(layer, FunctionType):
             code = layer.__code__
             names.update(code.co_varnames[: code.co_argcount + code.co_kwonlyargcount])
+            if hasattr(layer, "__wrapped__"):
+                names.update(bodies.texts_in(layer))
     return names

@@ -3,14 +3,13 @@
 import functools
 import inspect
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import suppress
 from types import FunctionType, MethodType
 from typing import Any, get_args
 
 from fast_depends.dependencies import Dependant
 from fast_depends.utils import is_coroutine_callable
 
-from skills_di.injection.callables import fastapi_params, hints, layers
+from skills_di.injection.callables import bodies, fastapi_params, hints, layers
 
 
 def is_marker(item: object) -> bool:
@@ -33,7 +32,7 @@ def faults(stack: list[Any], names: Collection[str]) -> Iterator[str]:
 def _of_wrapper(layer: Any, below: list[Any], names: Collection[str]) -> Iterator[str]:
     if layers.is_unentered(layer):
         yield "is a context manager that is already made. Pass the function that makes it, without calling it."
-    if layers.is_cache(layer) and not is_coroutine_callable(layer) and any(map(_is_spent_by_use, below)):
+    if layers.is_cache(layer) and not is_coroutine_callable(layer) and _is_spent_by_use(below):
         yield (
             "is under a cache, which would keep its coroutine or generator, and those run only once. "
             'Remove the cache. To keep a value, use a loader with @lifetime("agent").'
@@ -56,15 +55,19 @@ def _of_wrapper(layer: Any, below: list[Any], names: Collection[str]) -> Iterato
 def conceals_markers(wrapper: Any) -> bool:
     """For a callable that takes only `*args` and `**kwargs`: whether it holds a function with unresolved markers."""
     held = [] if isinstance(wrapper, type) else list(getattr(wrapper, "__dict__", {}).values())
-    for cell in getattr(wrapper, "__closure__", None) or ():
-        with suppress(ValueError):  # The variable has no value yet.
-            held.append(cell.cell_contents)
+    held += bodies.closed_over(wrapper)
     # One with a wrapper of its own may be under `@inject`, which resolves them.
     return any(isinstance(item, FunctionType) and not hasattr(item, "__wrapped__") and _marked(item) for item in held)
 
 
-def _is_spent_by_use(layer: Any) -> bool:
-    return inspect.iscoroutinefunction(layer) or inspect.isgeneratorfunction(layer) or inspect.isasyncgenfunction(layer)
+def _is_spent_by_use(stack: list[Any]) -> bool:
+    for layer in stack:
+        yields = inspect.isgeneratorfunction(layer) or inspect.isasyncgenfunction(layer)
+        if yields or inspect.iscoroutinefunction(layer):
+            return True
+        if bodies.runs_a_loop(layer):
+            break
+    return False
 
 
 def _marked(call: Any) -> set[str]:

@@ -15,7 +15,7 @@ from fast_depends.utils import is_async_gen_callable, is_coroutine_callable, is_
 from pydantic.fields import FieldInfo
 
 from skills_di.errors import DeclarationError
-from skills_di.injection.callables import fastapi_params, hints, layers, refusals
+from skills_di.injection.callables import bodies, fastapi_params, hints, layers, refusals
 from skills_di.injection.callables.foreign_params import foreign_use
 
 EMPTY: Any = inspect.Parameter.empty
@@ -196,7 +196,7 @@ def signature_of(call: Callable[..., Any]) -> Signature:
 
 
 def kind_of(call: Any) -> Kind:
-    """A plain wrapper is taken to hand on what the function inside it returns."""
+    """A plain wrapper is taken to hand on what the function inside it returns, unless it runs an event loop."""
     for layer in layers.layers_of(call):
         if isinstance(layer, type):
             break
@@ -206,6 +206,8 @@ def kind_of(call: Any) -> Kind:
             return Kind.ASYNC_GENERATOR
         if is_gen_callable(layer):
             return Kind.GENERATOR
+        if own_attribute(layer, "__wrapped__") is not None and bodies.runs_a_loop(layer):
+            break
     return Kind.FUNCTION
 
 

@@ -73,7 +73,7 @@ def _read(call: Callable[..., Any], options: Options, bound: int) -> Blueprint:
     returns, problem = hints.evaluate(function.__annotations__.get("return", Any) if function else Any, function)
     returns = Any if problem else returns
     admit_typed_dicts(returns)
-    extras = extras_of(name, signature_of(unwrap(call)), bound)
+    extras = extras_of(name, signature_of(unwrap(call)), bound, function)
     spread = extras.name if extras else None
     injector = Injector(call, provider_of(inner), subject=f"tool `{name}`", spread=spread, then=early_reader(returns))
     if injector.signature.kind.yields:

@@ -25,7 +25,9 @@ def unquoted(given: dict[str, Any], error: ValidationError, limits: Limits) -> d
     changed = False
     for problem in error.errors(include_url=False, include_context=False):
         text = problem["input"]
-        if isinstance(text, str) and (problem["type"] in _WANTS_NO_TEXT or text == "null"):
+        if not isinstance(text, str) or problem["type"].startswith("string_"):
+            continue
+        if problem["type"] in _WANTS_NO_TEXT or text == "null":
             changed |= _unquote(copy, problem["loc"], text, limits)
     return read_arguments(copy, limits) if changed else None
 
