@@ -20,7 +20,7 @@ from typing_extensions import is_typeddict
 from skills_di.injection.callables import hints
 from skills_di.library_values import is_row, objects_in
 
-_SCALARS = frozenset({str, int, float, bool, NoneType, date, datetime, Decimal})
+_SCALARS: frozenset[type] = frozenset({str, int, float, bool, NoneType, date, datetime, Decimal})
 _LEAVES: tuple[type, ...] = (*_SCALARS, bytes, time, timedelta, UUID, Enum, type)
 _CONTAINERS = frozenset({dict, list, tuple, set})
 _QUICK_DEPTH, _QUICK_WIDTH = 8, 100_000
