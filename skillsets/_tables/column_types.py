@@ -52,7 +52,8 @@ class _Column:
 
     @property
     def unit_pattern(self) -> str:
-        return f"[ \u00a0\u202f]*{re.escape(self.unit)}[ \u00a0\u202f]*"
+        gap = "[ \u00a0\u202f]{0,40}"  # Without a bound, a long run of spaces takes quadratic time.
+        return f"{gap}{re.escape(self.unit)}{gap}"
 
     @property
     def present(self) -> str:

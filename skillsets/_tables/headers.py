@@ -15,10 +15,14 @@ def stacked_header(rows: Sequence[Row], merges: Sequence[Merge]) -> list[Row]:
         if row.number != above.number + 1 or not all(map(YEAR.fullmatch, [*above.figures, *row.figures])):
             break
         named = [index for index in range(len(row.cells)) if row.cell(index)]
-        divided = [index for index in named if not above.cell(index) and any(map(above.cell, range(index)))]
+        first = next(index for index in range(len(above.cells)) if above.cell(index))
+        divided = {index for index in named if index > first and not above.cell(index)}
         merged = any(one.top == above.number == one.bottom and one.right in divided for one in merges)
         below = rows[position + 1 : position + _MOST_ROWS]
         over_figures = not row.figures and any(FIGURE.search(one.cell(index)) for one in below for index in divided)
+        # Under a name that spans two columns, a row of data also has values under the names that span one.
+        in_groups = {one.left for one in merges if one.top == above.number and one.right > one.left}
+        merged = merged and (over_figures or all(index in in_groups or not above.cell(index) for index in named))
         has_amounts = any(FIGURE.match(text.lstrip("$€£¥₹( ")) for text in row.filled if not YEAR.fullmatch(text))
         if has_amounts or not (
             merged or (over_figures and any(one.figures for one in below) and _is_grouped(row, below))

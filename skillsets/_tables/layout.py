@@ -4,20 +4,17 @@ import re
 from collections.abc import Iterable, Sequence
 from itertools import groupby, islice, pairwise
 
-from duckdb import DuckDBPyConnection
-
 from skillsets._tables.grid import Grid
-from skillsets._tables.names import column_letters, column_names, cut, literal
+from skillsets._tables.names import column_letters, column_names, cut
 from skillsets._tables.notations import MISSING
 from skillsets._tables.rows import YEAR, Formulas, Row, column_span, listed
 from skillsets._tables.table_file import TableFile, Unreadable
-from skillsets._tables.totals import TOTAL_WORD, amount, find_totals
+from skillsets._tables.total_columns import total_columns_note
+from skillsets._tables.totals import AT_STAKE, find_totals, is_amount
 
 _SURVEYED_CELLS = 30_000
 _MOST_CELLS = 2_000_000
 _START_ROWS = 1000
-_END_ROWS = 3
-_AT_STAKE = "If so, sums count the same amounts twice"
 _DIGIT = re.compile(r"\d")
 
 
@@ -40,6 +37,8 @@ def survey(rows: Iterable[Row], grid: Grid, file: TableFile, formulas: Formulas)
     proven, possible = find_totals(body, formulas)
     totals = {row.number for row in (*proven, *possible)}
     _note_labels_written_once([body[0], *(row for row in body[1:] if row.number not in totals)], grid, file)
+    if note := total_columns_note([row for row in body if row.number not in totals], column_names(grid.labels)):
+        grid.notes.append(note)
 
     if file.totals == "drop":
         proven, possible = sorted([*proven, *possible]), []
@@ -55,7 +54,7 @@ def survey(rows: Iterable[Row], grid: Grid, file: TableFile, formulas: Formulas)
         grid.notes.append(f'Left out as totals: {listed(proven)}. If any is data, set totals="keep".')
     if possible:
         grid.notes.append(
-            f"Read as data, but possibly totals: {listed(possible)}. {_AT_STAKE}: filter them out, "
+            f"Read as data, but possibly totals: {listed(possible)}. {AT_STAKE}: filter them out, "
             'or set totals="drop". If they are data, totals="keep" says so.'
         )
 
@@ -63,7 +62,7 @@ def survey(rows: Iterable[Row], grid: Grid, file: TableFile, formulas: Formulas)
 def _total_labels(totals: Sequence[Row], body: Sequence[Row], grid: Grid, file: TableFile) -> set[str]:
     """The texts that pick out these rows and no data."""
     own = [index for index, name in enumerate(column_names(grid.labels)) if name not in file.fill_down]
-    texts = {text for row in totals for index in own if (text := row.cell(index)) and not _is_amount(text)}
+    texts = {text for row in totals for index in own if (text := row.cell(index)) and not is_amount(text)}
     return texts - {text for row in body if row.number not in grid.left_out for text in row.filled}
 
 
@@ -84,7 +83,7 @@ def _note_tables_beside(body: Sequence[Row], grid: Grid, file: TableFile) -> boo
 def _without_headers(body: Sequence[Row], grid: Grid) -> list[Row]:
     """Leave out a header that is repeated for each page, and note those that start other tables."""
     header = [label.strip() for label in grid.labels if label.strip()]
-    numeric = [index for index in range(len(grid.labels)) if any(_is_amount(row.cell(index)) for row in body[:3])]
+    numeric = [index for index in range(len(grid.labels)) if any(is_amount(row.cell(index)) for row in body[:3])]
     repeated, others, ends = [], [], []
     set_apart, last_data = False, body[0].number
     for position, (above, row) in enumerate(pairwise(body), 1):
@@ -111,19 +110,15 @@ def _without_headers(body: Sequence[Row], grid: Grid) -> list[Row]:
     return [row for row in body if row.number not in grid.left_out]
 
 
-def _is_amount(text: str) -> bool:
-    return amount(text, ".") is not None or amount(text, ",") is not None
-
-
 def _is_header(row: Row, below: Sequence[Row], numeric: Sequence[int], header: Sequence[str], set_apart: bool) -> bool:
     if not set_apart or not below:
         return False
     if row.filled == header:
         return True
-    if any(_is_amount(text) and not YEAR.fullmatch(text) for text in row.filled):
+    if any(is_amount(text) and not YEAR.fullmatch(text) for text in row.filled):
         return False
     names = [index for index in range(len(row.cells)) if row.cell(index) and row.cell(index) not in MISSING]
-    over_amounts = [index for index in names if _is_amount(below[0].cell(index))]
+    over_amounts = [index for index in names if is_amount(below[0].cell(index))]
     if any(not YEAR.fullmatch(below[0].cell(index)) for index in over_amounts):
         return True
     return any(index in numeric and not _DIGIT.search(row.cell(index)) for index in names)
@@ -134,7 +129,7 @@ def _note_labels_written_once(body: Sequence[Row], grid: Grid, file: TableFile) 
     named = [(index, name) for index, name in enumerate(column_names(grid.labels)) if grid.labels[index].strip()]
     sparse = []
     for index, name in named[:-1]:
-        if body[0].cell(index) and any(not row.cell(index) and any(map(_is_amount, row.filled)) for row in body):
+        if body[0].cell(index) and any(not row.cell(index) and any(map(is_amount, row.filled)) for row in body):
             sparse.append(name)
         elif index not in grid.merged_columns and name not in file.fill_down:
             break
@@ -154,42 +149,5 @@ def _note_distant_formulas(after: int, grid: Grid, file: TableFile, formulas: Fo
     numbers = sorted(one for one in formulas.sums | formulas.others if after < one <= (file.last_data_row or one))
     if numbers and file.totals != "keep":
         grid.notes.append(
-            f'Rows {cut(str(numbers))} are formulas over other rows, and may be totals. {_AT_STAKE}: set totals="drop".'
+            f'Rows {cut(str(numbers))} are formulas over other rows, and may be totals. {AT_STAKE}: set totals="drop".'
         )
-
-
-def note_distant_totals(db: DuckDBPyConnection, grid: Grid, file: TableFile) -> None:
-    """Search all of a long table, once loaded, for a total's words, and its ends for the sum of a whole column."""
-    if not grid.long or file.totals == "keep" or file.skip_footer == 0:
-        return
-    head = db.execute(f"FROM cells LIMIT {_END_ROWS}").fetchall()
-    tail = db.execute(f"FROM cells WHERE rowid > (SELECT max(rowid) FROM cells) - {_END_ROWS}").fetchall()
-    if not head:
-        return
-    numeric = [index for index, text in enumerate(head[-1]) if text and _is_amount(text)]
-    texts = [f"c{index}" for index in range(len(grid.labels)) if index == 0 or index not in numeric]
-    joined = f"concat_ws(' ', {', '.join(texts)})"
-    count, example = db.execute(
-        f"SELECT count(*), min({joined}) FROM cells WHERE regexp_matches({joined}, {literal(TOTAL_WORD)})"
-    ).fetchall()[0]
-    sums = [f"sum({_sql_amount(index, [row[index] for row in head + tail])})" for index in numeric]
-    totals = db.execute(f"SELECT {', '.join(sums)} FROM cells").fetchall()[0] if sums else ()
-    if count and numeric:
-        grid.notes.append(
-            f"{count:,} of its rows may be totals, such as {cut(example)!r}. {_AT_STAKE}: filter them out, "
-            'or set totals="drop". If they are data, totals="keep" says so.'
-        )
-    for row in head + tail:
-        values = [
-            (amount(row[i] or "", mark), total) for i, total in zip(numeric, totals, strict=True) for mark in ".,"
-        ]
-        if any(value and total and abs(2 * value - total) <= 1e-9 * abs(total) for value, total in values):
-            shown = cut(", ".join(filter(None, row)))
-            grid.notes.append(f"The row {shown!r} equals the sum of all others, and may be a total. {_AT_STAKE}.")
-
-
-def _sql_amount(index: int, sample: Sequence[str | None]) -> str:
-    if all(re.fullmatch(r"-?\d+(\.\d+)?", text) for text in sample if text):
-        return f"TRY_CAST(c{index} AS DOUBLE)"
-    mark = "," if any(re.search(r",\d\d?(\D|$)", text) for text in sample if text) else "."
-    return f"TRY_CAST(replace(regexp_replace(c{index}, '[^-0-9{mark}]', '', 'g'), ',', '.') AS DOUBLE)"

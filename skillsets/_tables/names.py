@@ -25,11 +25,11 @@ def cut(text: str, length: int = 60) -> str:
 def column_names(labels: Iterable[str]) -> list[str]:
     """Tidy labels into names that are not blank, and that differ even to SQL, which ignores case."""
     names: dict[str, str] = {}
+    copies: dict[str, int] = {}
     for position, label in enumerate(labels, 1):
         name = stem = " ".join(unicodedata.normalize("NFC", label).replace("\0", "").split()) or f"column_{position}"
-        copy = 1
         while folded(name) in names:
-            copy += 1
+            copy = copies[stem] = copies.get(stem, 1) + 1
             name = f"{stem}_{copy}"
         names[folded(name)] = name
     return list(names.values())

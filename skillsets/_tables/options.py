@@ -1,12 +1,18 @@
 """What a model may say about a file, for its own session."""
 
+import hashlib
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from skills_di import DataTables
 from skills_di.errors import DeclarationError, ToolError
 from skillsets._tables.table_file import TableFile
+
+#: The data table that holds a session's options, so that they are stored with it. Queries do not see it.
+OPTIONS_TABLE = "_table_options"
 
 
 @dataclass(frozen=True)
@@ -51,3 +57,22 @@ class ReadOptions(BaseModel):
         except DeclarationError as error:
             # The message starts with the file's name, which the model is not shown.
             raise ToolError(f"Bad option: {error.__cause__}.") from error
+
+    def __str__(self) -> str:
+        return ", ".join(f"{name}={value!r}" for name, value in self.model_dump(exclude_none=True).items())
+
+
+def store_options(data: DataTables, name: str, file: TableFile, options: ReadOptions) -> None:
+    data.publish(OPTIONS_TABLE, [{"file": _key(name, file), "options": options.model_dump(exclude_none=True)}])
+
+
+def stored_options(data: DataTables, files: Mapping[str, TableFile]) -> dict[str, ReadOptions]:
+    """The latest options of each of these files that has any."""
+    latest = {row["file"]: row["options"] for row in data.get(OPTIONS_TABLE, [])}
+    found = {name: latest.get(_key(name, file)) for name, file in files.items()} if latest else {}
+    return {name: ReadOptions.model_validate(options) for name, options in found.items() if options}
+
+
+def _key(name: str, file: TableFile) -> str:
+    """Options must not pass to another file that a later scope gives the same name. The hash hides the path."""
+    return hashlib.sha256(ascii((name, file)).encode()).hexdigest()

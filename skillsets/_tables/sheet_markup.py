@@ -1,55 +1,58 @@
 """What a sheet's XML says beyond the values that calamine gives: formulas, errors, hidden rows and currencies."""
 
-import html
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 from typing import IO
 from xml.etree import ElementTree
-from zipfile import ZipFile
+from xml.parsers import expat
+from zipfile import BadZipFile, ZipFile
 
+from skillsets._tables.formulas import Formula, read_formula
 from skillsets._tables.grid import Grid
-from skillsets._tables.names import column_index, column_letters, column_names, cut
+from skillsets._tables.names import column_index, column_names, cut
 from skillsets._tables.notations import UNIT
 from skillsets._tables.rows import Formulas, column_span
 from skillsets._tables.table_file import TableFile
 
-# Parsing every cell a second time would double the time to read a sheet. These patterns stop only at the few of use.
-_FORMULA = re.compile(
-    r"c ([^<>]*+)>\s*+<(?:\w++:)?f\b([^>]*?)(?:/>|>([^<]*+)</[\w:]++>)\s*+(?:<(?:\w++:)?v\b[^>]*+>([^<]*+))?"
-)
-_ERROR = re.compile(r"""<(?:\w+:)?c ([^>]*\bt=["']e["'][^>]*)>""")
-_HIDDEN_ROW = re.compile(r"""<(?:\w+:)?row ([^>]*\bhidden=["'](?:1|true)["'][^>]*)>""")
-_STYLED = re.compile(r"""<(?:\w+:)?c ([^>]*\bs=["'](\d+)["'][^>/]*)>""")
-_LOCALE = re.compile(r"\[\$([^\]-]*)[^\]]*\]|_.")
-_PLACE = re.compile(r"""\br=["']([A-Z]*)(\d+)""")
-_SHARED = re.compile(r"""\bsi=["'](\d+)""")
-_REFERENCE = re.compile(r"(?<![\w!:])([A-Z]{1,3})(\d+)(?::([A-Z]{1,3})(\d+))?(?![\w(!])")
-_ADDS = re.compile(r"\+?(SUM\(|SUBTOTAL\((9|109),)[^()]*\)|\+?[A-Z]+\d+(\+[A-Z]+\d+)+|SUBTOTAL\(\d+,\w*\[.*\]\)")
+_LOCALE = re.compile(r"\[\$([^\]-]*+)[^\]]*+\]|_.")
+_LONGEST_FORMAT = 255  # Excel's own limit.
+_PLACE = re.compile(r"([A-Za-z]{1,3})([0-9]{1,7})")
+_FILLED_DOWN = 4
 
 
 @dataclass
 class Markup:
-    """Cells by row number and column index. A formula comes with its text."""
+    """Cells by row number and column index."""
 
-    formulas: dict[tuple[int, int], str] = field(default_factory=dict)
-    sums: set[tuple[int, int]] = field(default_factory=set)
-    derived: set[tuple[int, int]] = field(default_factory=set)
+    formulas: dict[tuple[int, int], Formula] = field(default_factory=dict)
     uncomputed: list[tuple[int, int]] = field(default_factory=list)
     errors: list[tuple[int, int]] = field(default_factory=list)
     hidden_rows: list[int] = field(default_factory=list)
     units: dict[tuple[int, int], str] = field(default_factory=dict)
+    damaged: bool = False
 
     def total_rows(self, values: Sequence[Sequence[object]], file: TableFile) -> Formulas:
         """Rows that are worked out from other rows. One with a number typed into it may still be data."""
-        found = Formulas()
         columns = range(len(values[0]) if values else 0)[column_span(file)]
-        for number, index in self.derived:
-            if index in columns and number <= len(values):
-                row = values[number - 1]
-                typed = any(isinstance(row[one], float) and (number, one) not in self.formulas for one in columns)
-                (found.sums if (number, index) in self.sums and not typed else found.others).add(number)
+        series = self._series()
+        adds: dict[int, bool] = {}
+        for (number, index), formula in self.formulas.items():
+            if formula.derived and index in columns and 0 < number <= len(values) and (number, index) not in series:
+                adds[number] = formula.adds or adds.get(number, False)
+        found = Formulas()
+        for number, is_sum in adds.items():
+            row = values[number - 1]
+            typed = any(type(row[one]) in (int, float) and (number, one) not in self.formulas for one in columns)
+            (found.sums if is_sum and not typed else found.others).add(number)
         return found
+
+    def _series(self) -> set[tuple[int, int]]:
+        """Cells that each carry on from the one above, as row counters and forecasts do. They are data."""
+        cells = sorted((index, number) for (number, index), formula in self.formulas.items() if formula.continues)
+        runs = [list(run) for _, run in groupby(enumerate(cells), lambda one: (one[1][0], one[1][1] - one[0]))]
+        return {(number, index) for run in runs if len(run) >= _FILLED_DOWN for _, (index, number) in run}
 
     def notes(self, grid: Grid, file: TableFile) -> list[str]:
         """Say which of the table's cells have no value to be trusted."""
@@ -59,13 +62,23 @@ class Markup:
             return grid.first_row <= number <= (file.last_data_row or number) and number not in grid.left_out
 
         notes = []
-        for index in sorted({index for _, index in self.uncomputed} & names.keys())[:5]:
-            if numbers := [number for number, one in self.uncomputed if one == index and is_read(number)]:
-                notes.append(
-                    f"In column {cut(names[index])!r}, {len(numbers):,} formulas seem to have no stored result, and "
-                    f"are NULL or 0, so sums miss them. Row {numbers[0]} has ={cut(self.formulas[numbers[0], index])}. "
-                    "Work them out in SQL, or have the file saved by a spreadsheet program."
-                )
+        if self.damaged:
+            notes.append(
+                "The workbook is irregular, so its formulas, errors, hidden rows and currencies were not checked. "
+                "Look for totals and NULL before adding, or have the file saved by a spreadsheet program."
+            )
+        uncomputed: dict[int, list[int]] = {}
+        for number, index in self.uncomputed:
+            if index in names and is_read(number):
+                uncomputed.setdefault(index, []).append(number)
+        for index, numbers in sorted(uncomputed.items())[:5]:
+            notes.append(
+                f"In column {cut(names[index])!r}, {len(numbers):,} formulas seem to have no stored result, and are "
+                f"NULL or 0, so sums miss them. Row {numbers[0]} has ={cut(self.formulas[numbers[0], index].text)}. "
+                "Work them out in SQL, or have the file saved by a spreadsheet program."
+            )
+        if others := [names[index] for index in sorted(uncomputed)[5:]]:
+            notes.append(f"So do formulas in {cut(str(others), 200)}.")
         if errors := [(number, names[index]) for number, index in self.errors if index in names and is_read(number)]:
             notes.append(
                 f"{len(errors):,} cells hold errors such as #DIV/0!, and are NULL, so sums miss them. "
@@ -89,20 +102,92 @@ class Markup:
 
 
 def read_markup(stream: IO[bytes], sheet: str) -> Markup:
-    with ZipFile(stream) as archive:
-        text = archive.read(_part(archive, sheet)).decode(errors="replace")
-        units = _units_of_styles(archive)
-    markup = Markup()
-    if len(set(units.values())) > 1:
-        styled = [(cell, units[style]) for cell, style in _STYLED.findall(text) if style in units]
-        markup.units = {place: unit for cell, unit in styled if (place := _place(cell))}
-    if "</f>" in text or ":f>" in text:
-        _read_formulas(text, markup)
-    if 't="e"' in text or "t='e'" in text:
-        markup.errors = [place for cell in _ERROR.findall(text) if (place := _place(cell))]
-    if "hidden=" in text:
-        markup.hidden_rows = [place[0] for row in _HIDDEN_ROW.findall(text) if (place := _place(row))]
-    return markup
+    """Calamine forgives faults that these parsers do not. A sheet that it has read is not refused for them."""
+    try:
+        with ZipFile(stream) as archive, archive.open(_part(archive, sheet)) as part:
+            return _SheetReader(_units_of_styles(archive)).read(part)
+    except (BadZipFile, LookupError, ValueError, ElementTree.ParseError, expat.ExpatError):
+        return Markup(damaged=True)
+
+
+class _SheetReader:
+    """Stream through a sheet's XML. Few cells are of use, so text and end tags are followed only after a formula."""
+
+    def __init__(self, units: dict[str, str]) -> None:
+        self._units = units if len(set(units.values())) > 1 else {}
+        self._markup = Markup()
+        self._parser = expat.ParserCreate()
+        self._parser.StartElementHandler = self._start
+        self._parser.buffer_text = True
+        self._row = 0
+        # A cell need not say where it is. It then follows the last one that did.
+        self._anchor, self._steps = "", -1
+        self._cell: dict[str, str] = {}
+        self._group: str | None = None
+        self._shared: dict[str, Formula] = {}
+        self._text: list[str] = []
+        self._parts: dict[str, str] = {}
+        self._zeros: list[tuple[int, int]] = []
+
+    def read(self, part: IO[bytes]) -> Markup:
+        # Expat scans an unfinished tag again for each piece, so the pieces are large.
+        while piece := part.read(1 << 24):
+            self._parser.Parse(piece)
+        self._parser.Parse(b"", True)
+        # Libraries that cannot calculate store 0 for every formula.
+        if len(self._zeros) == len(self._markup.formulas):
+            self._markup.uncomputed = self._zeros
+        return self._markup
+
+    def _start(self, tag: str, attributes: dict[str, str]) -> None:
+        if ":" in tag:
+            tag = tag.rpartition(":")[2]
+        if tag == "c":
+            self._cell = attributes
+            if "r" in attributes:
+                self._anchor, self._steps = attributes["r"], 0
+            else:
+                self._steps += 1
+            if attributes.get("t") == "e":
+                self._markup.errors.append(self._place())
+        elif tag == "v":
+            if self._units and (unit := self._units.get(self._cell.get("s", "0"))):
+                self._markup.units[self._place()] = unit
+        elif tag == "row":
+            self._row, self._anchor, self._steps = int(attributes.get("r", self._row + 1)), "", -1
+            if attributes.get("hidden") in ("1", "true"):
+                self._markup.hidden_rows.append(self._row)
+        elif tag == "f":
+            # The rules for validation after the last row have formulas too, but no cell ends there to record them.
+            self._group = attributes.get("si")
+            self._parser.CharacterDataHandler = self._text.append
+            self._parser.EndElementHandler = self._end
+
+    def _place(self) -> tuple[int, int]:
+        if anchor := _PLACE.fullmatch(self._anchor):
+            return int(anchor[2]), column_index(anchor[1]) + self._steps
+        return self._row, self._steps
+
+    def _end(self, tag: str) -> None:
+        tag = tag.rpartition(":")[2]
+        self._parts[tag] = "".join(self._text).strip()
+        self._text.clear()
+        if tag == "c":
+            self._parser.CharacterDataHandler = self._parser.EndElementHandler = None
+            self._add_formula(self._parts.get("f", ""), self._parts.get("v") or self._parts.get("t"))
+            self._parts.clear()
+
+    def _add_formula(self, text: str, result: str | None) -> None:
+        place = self._place()
+        formula = read_formula(text, *place)
+        if self._group is not None:  # Only the first cell of a filled range has the text.
+            formula = self._shared.setdefault(self._group, formula)
+        self._markup.formulas[place] = formula
+        # A formula whose result is text may give "".
+        if result is None and self._cell.get("t") != "str":
+            self._markup.uncomputed.append(place)
+        elif result == "0":
+            self._zeros.append(place)
 
 
 def _part(archive: ZipFile, sheet: str) -> str:
@@ -131,49 +216,7 @@ def _units_of_styles(archive: ZipFile) -> dict[str, str]:
     codes = dict.fromkeys(("5", "6", "7", "8", "42", "44"), "$") | codes
     units = {}
     for number, style in enumerate(styles.iterfind("{*}cellXfs/{*}xf")):
-        code = _LOCALE.sub(r"\1", codes.get(style.get("numFmtId"), ""))
+        code = _LOCALE.sub(r"\1", codes.get(style.get("numFmtId"), "")[:_LONGEST_FORMAT])
         if (unit := re.search(UNIT, code)) and unit[0] != "%":
             units[str(number)] = unit[0]
     return units
-
-
-def _place(attributes: str) -> tuple[int, int] | None:
-    place = _PLACE.search(attributes)
-    return (int(place[2]), column_index(place[1])) if place else None
-
-
-def _read_formulas(text: str, markup: Markup) -> None:
-    shared: dict[str, tuple[str, bool]] = {}
-    zeros = []
-    for cell, attributes, source, result in _FORMULA.findall(text):
-        if not (place := _place(cell)):
-            continue
-        formula = html.unescape(source)
-        # Most formulas work along their own row, and do not name their own column.
-        names_column = column_letters(place[1]) in formula.upper() or "[" in formula
-        derived = names_column and _works_on_its_column(formula.replace("$", ""), *place)
-        if attributes and (group := _SHARED.search(attributes)):  # Only the first cell of a filled range has the text.
-            formula, derived = shared.setdefault(group[1], (formula, derived))
-        markup.formulas[place] = formula
-        if derived:
-            markup.derived.add(place)
-            if _ADDS.fullmatch(formula.replace("$", "").replace(" ", "").upper()):
-                markup.sums.add(place)
-        if not result and "str" not in cell:
-            markup.uncomputed.append(place)
-        elif result == "0":
-            zeros.append(place)
-    if len(zeros) == len(markup.formulas):  # Libraries that cannot calculate store 0 for every formula.
-        markup.uncomputed = zeros
-
-
-def _works_on_its_column(formula: str, number: int, index: int) -> bool:
-    """Whether it uses several rows of its own column and no other column. A running balance uses another."""
-    if formula.startswith("SUBTOTAL(") and "[" in formula:  # The totals row of an Excel table.
-        return True
-    rows = 0
-    for left, top, right, bottom in _REFERENCE.findall(formula.upper()):
-        if column_index(left) != index or (right and right != left) or int(top) == number:
-            return False
-        rows += 2 if bottom else 1
-    return rows > 1

@@ -11,8 +11,8 @@ import duckdb
 
 from skillsets._tables.column_types import typed_select
 from skillsets._tables.delimited import read_delimited
+from skillsets._tables.distant_totals import note_distant_totals
 from skillsets._tables.grid import drop_footer
-from skillsets._tables.layout import note_distant_totals
 from skillsets._tables.names import literal
 from skillsets._tables.table_file import TableFile, Unreadable
 from skillsets._tables.workbook import read_workbook

@@ -17,6 +17,7 @@ _SUMS = (
 _MEANS = "average|avg|mean|median|durchschnitt|mittelwert|moyenne|promedio"
 #: A cell that holds such a word. The pattern suits both Python and RE2.
 TOTAL_WORD = rf"(?i)(^|[ (:_/-])({_SUMS}|{_MEANS})($|[ ):.,_/-])|合计|合計|小计|小計"
+AT_STAKE = "If so, sums count the same amounts twice"
 _WORD = re.compile(TOTAL_WORD)
 _BARE_WORD = re.compile(rf"(?i)({_SUMS}|{_MEANS}):?")
 _MEAN = re.compile(rf"(?i)\b({_MEANS})\b")
@@ -38,6 +39,10 @@ def amount(text: str, mark: str) -> float | None:
     if duration := _DURATION.fullmatch(text):
         return float(duration[1]) * 3600 + int(duration[2]) * 60 + int(duration[3] or 0)
     return None
+
+
+def is_amount(text: str) -> bool:
+    return amount(text, ".") is not None or amount(text, ",") is not None
 
 
 class Totals(NamedTuple):
@@ -64,6 +69,8 @@ def find_totals(rows: Sequence[Row], formulas: Formulas) -> Totals:
         lines = _lines(rows, mark)
         for order in lines, lines[::-1]:  # Totals stand below their rows, or above them.
             _follow_sums(order, proven, possible, data)
+            if _is_rounded_total(order):
+                possible.add(order[-1].row.number)
     possible |= {line.row.number for line in _labelled(lines) if line.row.number not in data}
     possible -= proven
     return Totals([row for row in rows if row.number in proven], [row for row in rows if row.number in possible])
@@ -148,6 +155,18 @@ def _follow_sums(lines: Sequence[_Line], proven: set[int], possible: set[int], d
     # Among small numbers, one row often equals those before it by chance.
     if any(telling for _, telling in matches):
         possible.update(line.row.number for line, _ in matches)
+
+
+def _is_rounded_total(lines: Sequence[_Line]) -> bool:
+    """Whether the last line adds up all the others, but for the rounding of each to a whole number."""
+    if len(lines) < 4 or not lines[-1].amounts:
+        return False
+    *others, last = lines
+    return all(
+        abs(value) >= _SELDOM_BY_CHANCE
+        and abs(value - sum(line.amounts.get(index, 0) for line in others)) <= min(len(lines) / 2, abs(value) / 40)
+        for index, value in last.amounts.items()
+    )
 
 
 def _best_match(line: _Line, sums: dict[int, float], groups: Sequence[tuple[int, dict[int, float]]]) -> tuple[int, int]:

@@ -2,8 +2,6 @@
 
 from datetime import timedelta
 from pathlib import Path
-from xml.etree.ElementTree import ParseError
-from zipfile import BadZipFile
 
 from duckdb import DuckDBPyConnection
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
@@ -24,7 +22,7 @@ def read_workbook(db: DuckDBPyConnection, file: TableFile, scratch: Path) -> Gri
             sheet, notes = _choose_sheet(book, file)
             values = sheet.to_python(skip_empty_area=False)
             markup = read_markup(stream, sheet.name)
-    except (CalamineError, BadZipFile, ParseError, KeyError) as error:
+    except CalamineError as error:
         raise Unreadable("it is empty, damaged, protected by a password or not a workbook. Save it again") from error
 
     rows = list(selected((Row(number, list(map(_text, row))) for number, row in enumerate(values, 1)), file))

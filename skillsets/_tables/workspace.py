@@ -18,7 +18,7 @@ from skillsets._tables.backend import Backend
 from skillsets._tables.guard import tables_read
 from skillsets._tables.json_rows import load_json_rows
 from skillsets._tables.names import cut, folded, identifier, literal
-from skillsets._tables.options import ReadOptions
+from skillsets._tables.options import OPTIONS_TABLE, ReadOptions, store_options, stored_options
 from skillsets._tables.preview import columns_of, preview
 from skillsets._tables.snapshots import Snapshot
 from skillsets._tables.table_file import TableFile, Unreadable
@@ -27,7 +27,14 @@ from skillsets._tables.totals import TOTAL_WORD
 MAX_KEPT = 100
 
 _KEPT_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,62}")
-_SOUGHT_TEXT = re.compile(r"(?i)(?:(?<![!<>])=|(?<!not)\s(?:i?like\s|in\s*\())\s*'([^']+)'")
+_TEXT = r"'(?:[^']|'')*+'"
+# Text that a query filters out comes first, so that only the rest is captured.
+_SOUGHT_TEXT = re.compile(
+    rf"(?i)(?:!=|<>|\bnot\s+i?like)\s*{_TEXT}|\bnot\s+in\s*\((?:\s*{_TEXT}\s*,?)++|\"[^\"]*+\"|({_TEXT})"
+)
+_CONVERTS_PERCENT = re.compile(r"(?i)(replace|trim)\([^']{0,200}'[^']{0,20}%")
+_MOST_SOUGHT = 50
+_MOST_TRIED_ALONE = 3
 _MAX_NOTES = 20
 _HOW_TO_SET = "To set options for this session, pass them to describe_table."
 _NAMES_OPTION = re.compile(rf"\b({'|'.join(ReadOptions.model_fields)})=")
@@ -52,8 +59,7 @@ class Workspace:
         # These two are keyed by folded name. A data table's version is its number of rows.
         self._loaded: dict[str, Snapshot | int] = {}
         self._kept: dict[str, str] = {}
-        # Keyed by name and file, so that options do not pass to another file that a later scope gives the same name.
-        self._settled: dict[tuple[str, TableFile], TableFile] = {}
+        self._options: dict[str, ReadOptions] = {}
 
     def close(self) -> None:
         self._db.close()
@@ -65,8 +71,9 @@ class Workspace:
         """Serve one call at a time, from the sources in scope for it. DuckDB's errors become `ToolError`."""
         with self._lock:
             self._given, self._data = files, data
-            self._files = {name: self._settled.get((name, file), file) for name, file in files.items()}
             try:
+                self._options = stored_options(data, files)
+                self._files = {**files, **{name: one.applied_to(files[name]) for name, one in self._options.items()}}
                 sources = self._sources()
                 for key in self._loaded.keys() - sources.keys() | self._kept.keys() & sources.keys():
                     self._drop(key)
@@ -102,7 +109,8 @@ class Workspace:
             raise ToolError(f"`{name}` is not a file, so it takes no options.")
         self._files[name] = options.applied_to(self._given[name])
         self.open(name)
-        self._settled[name, self._given[name]] = self._files[name]
+        self._options[name] = options
+        store_options(self._data, name, self._given[name], options)
 
     def columns(self, table: str) -> list[tuple[str, str]]:
         """The name and type of each column of an open table."""
@@ -120,13 +128,14 @@ class Workspace:
         notes = self._open_all(tables)
         if self._restore_totals(tables, sql):
             notes = self._open_all(tables)
+        # Such a query may also run on fractions, and would then be out by a factor of 100.
+        if _CONVERTS_PERCENT.search(sql) and (result := self._result_on_text(tables, sql, max_rows, keep_as)):
+            return result
         try:
             return self._result(sql, max_rows, keep_as, notes)
         except (duckdb.BinderException, duckdb.ConversionException) as error:
-            if converted := self._restore_text(tables):
-                note = f"The query needs text, so {cut(str(converted), 200)} were left as written, and sort as text."
-                with suppress(duckdb.BinderException, duckdb.ConversionException):
-                    return self._result(sql, max_rows, keep_as, [note, *self._open_all(tables)])
+            if result := self._result_on_text(tables, sql, max_rows, keep_as):
+                return result
             # How a file was read is often why a query does not fit it.
             raise ToolError("\n".join([self._explain(error), *notes])) from error
 
@@ -142,24 +151,46 @@ class Workspace:
 
     def _restore_totals(self, tables: list[str], sql: str) -> bool:
         """For this call, put back the totals of tables in which the query looks one up by its label."""
-        sought = [text.lower() for text in _SOUGHT_TEXT.findall(sql)]
+        texts = (text[1:-1].replace("''", "'").lower() for text in _SOUGHT_TEXT.findall(sql) if text)
+        sought = list(dict.fromkeys(texts))[:_MOST_SOUGHT]
         names = [
             name
             for name, snapshot in self._snapshots(tables).items()
-            if any(_asks_for(text, label.lower()) for label in snapshot.total_labels for text in sought)
+            if any(self._asks_for_total(text, name, snapshot) for text in sought)
         ]
         for name in names:
             self._files[name] = replace(self._files[name], totals="keep")
         return bool(names)
 
-    def _restore_text(self, tables: list[str]) -> list[str]:
-        """For this call, leave money, percentages and durations as text, for a query that converts them itself."""
-        converted = []
-        for name, snapshot in self._snapshots(tables).items():
-            file = self._files[name]
-            self._files[name] = replace(file, text_columns=[*file.text_columns, *snapshot.unit_columns])
-            converted += snapshot.unit_columns
-        return converted
+    def _asks_for_total(self, text: str, table: str, snapshot: Snapshot) -> bool:
+        """Whether text in a query means a total. 'North%' does not if it also matches data."""
+        labels = {label.lower() for label in snapshot.total_labels}
+        part = text.strip("%^$")
+        if not any(map(str.isalpha, part)) or not any(part in label for label in labels):
+            return False
+        if text in labels or re.search(TOTAL_WORD, part):
+            return True
+        found = f"SELECT contains(lower(COLUMNS(*)::VARCHAR), ?) FROM {identifier(table)}"
+        return not any(self._db.execute(f"SELECT bool_or(COLUMNS(*)) FROM ({found})", [part]).fetchall()[0])
+
+    def _result_on_text(self, tables: list[str], sql: str, max_rows: int, keep_as: str | None) -> dict[str, Any] | None:
+        """Try a query on the text of money, percentages and durations, which it may convert itself."""
+        converted = [(name, one) for name, snapshot in self._snapshots(tables).items() for one in snapshot.unit_columns]
+        named = [(name, one) for name, one in converted if folded(one) in folded(sql)]
+        # A column that is text sorts wrongly, so as few as possible are.
+        trials = [*((one,) for one in named[:_MOST_TRIED_ALONE]), tuple(named), tuple(converted)]
+        files = self._files
+        for trial in filter(None, dict.fromkeys(trials)):
+            self._files = dict(files)
+            for name, column in trial:
+                self._files[name] = replace(self._files[name], text_columns=[*self._files[name].text_columns, column])
+            columns = cut(str([column for _, column in trial]), 200)
+            note = f"The query needs text, so {columns} were left as written, and sort as text."
+            with suppress(duckdb.BinderException, duckdb.ConversionException):
+                return self._result(sql, max_rows, keep_as, [note, *self._open_all(tables)])
+        self._files = files
+        self._open_all(tables)
+        return None
 
     def _result(self, sql: str, max_rows: int, keep_as: str | None, notes: list[str]) -> dict[str, Any]:
         if keep_as is not None:
@@ -170,7 +201,7 @@ class Workspace:
         return result if keep_as is None else {"kept_as": keep_as, **result}
 
     def _sources(self) -> dict[str, str]:
-        return {folded(name): name for name in (*self._data, *self._files)}
+        return {folded(name): name for name in (*self._data, *self._files) if name != OPTIONS_TABLE}
 
     def _open_file(self, name: str) -> list[str]:
         snapshot = self._backend.snapshot(self._files[name])
@@ -184,6 +215,9 @@ class Workspace:
                 shutil.copyfile(snapshot.path, link)
             self._db.execute(f"CREATE VIEW {identifier(name)} AS FROM read_parquet({literal(link)})")
             self._loaded[folded(name)] = snapshot
+        # Row numbers that suited a file may cut off data once it has changed.
+        if options := str(self._options.get(name, "")):
+            return [*snapshot.notes, f"It was read with your options: {cut(options, 300)}."]
         return snapshot.notes
 
     def _open_data(self, name: str) -> list[str]:
@@ -227,8 +261,3 @@ class Workspace:
         if not isinstance(error, duckdb.ParserException):
             message = message.partition("\n\nLINE ")[0]  # It would quote the statement that wraps the model's.
         return cut(re.sub(re.escape(str(self._folder)) + r"[\w./\\-]*", "[file]", message), 2000)
-
-
-def _asks_for(text: str, label: str) -> bool:
-    """Whether text in a query means a total. 'North%' does not, although it matches "North total"."""
-    return text == label or (text.strip("%") in label and re.search(TOTAL_WORD, text.strip("%")) is not None)

@@ -2,13 +2,16 @@
 
 import io
 import itertools
+import json
+import re
 import zipfile
 from datetime import timedelta
 
 import openpyxl
 import pytest
 
-from skills_di import IgnoreDepends, Implicit, Toolbox
+from skills_di import IgnoreDepends, Implicit, SkillsAgent, Toolbox
+from skills_di.testing import ScriptedModel, call
 from skillsets import TableFile, Tables, table_files
 
 slow = pytest.mark.slow
@@ -35,6 +38,14 @@ def sheet(*rows, merge=(), hide=(), stored=None, formats=()):
             for value in stored or ():
                 content = content.replace(b"<v></v>", f"<v>{value}</v>".encode(), 1)
             target.writestr(name, content)
+    return result.getvalue()
+
+
+def rewritten(content, edit, part="xl/worksheets/sheet1.xml"):
+    with zipfile.ZipFile(io.BytesIO(content)) as source, zipfile.ZipFile(result := io.BytesIO(), "w") as target:
+        for name in source.namelist():
+            text = source.read(name).decode()
+            target.writestr(name, edit(text) if name == part else text)
     return result.getvalue()
 
 
@@ -75,6 +86,7 @@ QUARTERS = [
     ["N", 1, 5, 3, 4],
     ["S", 2, 9, 8, 6],
 ]
+TOTALLED = HEAD + "a,10\nb,25\nTotal sales,35\n"
 READ_RIGHTLY = {
     "total sales": (HEAD + "a,10\nb,25\nTotal sales,35\n", SUM, 35, "row 4 ('Total sales, 35')"),
     "merged down": (sheet(*REGIONS, merge=["A2:A3"]), BY_REGION, 30, "were repeated"),
@@ -115,6 +127,47 @@ READ_RIGHTLY = {
     ),
     "own conversion": (HEAD + "a,$5\nb,$12\n", "SELECT sum(replace(amount, '$', '')::INT) FROM t", 17, "as written"),
     "total asked for": (HEAD + "a,10\nb,25\nTotal sales,35\n", SUM + " WHERE item = 'Total sales'", 35, "filter them"),
+    "total in a list": (TOTALLED, SUM + " WHERE item IN ('a', 'Total sales')", 45, "filter them"),
+    "total by a function": (TOTALLED, SUM + " WHERE starts_with(item, 'Total')", 35, "filter them"),
+    "total not in a list": (TOTALLED, SUM + " WHERE item NOT IN ('a', 'Total sales')", 25, "Left out"),
+    "part of a label": (
+        sheet(*ITEMS, ["Gross margin", "=B2+B3"], stored=[35]),
+        SUM + " WHERE item ILIKE '%gross%'",
+        35,
+        "filter them",
+    ),
+    "a group, not its total": (
+        HEAD + "North a,10\nNorth b,25\nNorth total,35\n",
+        SUM + " WHERE item LIKE 'North%'",
+        35,
+        "Left out",
+    ),
+    "own percentages": (HEAD + "a,9%\n", "SELECT replace(amount::TEXT, '%', '')::DOUBLE FROM t", 9, "as written"),
+    "one column as text": (
+        "rate,amount\n9%,$90\n9%,$100\n",
+        "SELECT max(amount) FROM t WHERE rate = '9%'",
+        100,
+        "rate",
+    ),
+    "merged yearly cost": (
+        sheet(["item", "Cost per year"], ["a", 10], ["b"], merge=["B2:B3"]),
+        "SELECT sum(#2) FROM t",
+        10,
+        "count it once",
+    ),
+    "totals column": ("item,Q1,amount,Total\na,1,10,11\nb,2,25,27\n", SUM, 35, "'Total' adds up 'Q1' to 'amount'"),
+    "totals columns without the word": (
+        "amount,a,b,H1,c,d,H2\n10,1,2,3,3,4,7\n26,5,6,11,7,8,15\n19,9,1,10,2,7,9\n",
+        SUM,
+        55,
+        "'amount' adds up 'a' to 'd', 'H1' adds up 'a' to 'b', 'H2' adds up 'c' to 'd'",
+    ),
+    "irregular workbook": (
+        rewritten(sheet(*ITEMS), lambda xml: xml.replace("<sheetData>", "<sheetData>\x01")),
+        SUM,
+        35,
+        "were not checked",
+    ),
     "total filtered": (HEAD + "a,10\nb,25\nTotal sales,35\n", SUM + " WHERE item NOT LIKE 'Total%'", 35, "Left out"),
 }
 
@@ -129,6 +182,19 @@ PLAIN_DATA = {
     "a firm": ("item,town,amount\nBP,London,10\nEni,Rome,20\nTotal Energies,Paris,7\n", 37),
     "counting": ("id,amount\n1,1\n2,2\n3,3\n4,4\n5,5\n", 15),
     "a formula on one row": (sheet(*ITEMS, ["c", "=B3*2"], stored=[50]), 85),
+    "a product named total": ("item,n,price,total,amount\na,2,5,10,1\nb,3,4,12,1\n", 2),
+    "a row counter": (
+        sheet(["no", "amount"], *[[f"=MAX(A$1:A{n})+1", 7 * n * n] for n in range(1, 6)], stored=range(1, 6)),
+        385,
+    ),
+    "a formula on a table's own row": (
+        sheet(["item", "amount"], *[[n, "=SUBTOTAL(103,T[[#This Row],[item]])"] for n in "ab"], stored=[1, 1]),
+        2,
+    ),
+    "long": (
+        HEAD + "".join(f"a,{n * n % 97 - 20}\n" for n in range(16000)),
+        sum(n * n % 97 - 20 for n in range(16000)),
+    ),
     "gaps": ("item,amount,remark\na,10,\nb,25,late\n\nc,4,\n", 39),
 }
 
@@ -147,6 +213,14 @@ DOUBTFUL = {
     "second stacked": (STACKED, "header_row=6", {"header_row": 6}, "SELECT sum(cost) FROM t", 7),
     "same header": (HEAD + "a,10\n\nPlan\n" + HEAD + "a,4\n", "last_data_row=2", {"last_data_row": 2}, SUM, 10),
     "no label": (HEAD + "a,10\nb,25\n,35\nc,1\nd,3\n,4\n", "row 7", {"totals": "drop"}, SUM, 39),
+    "rounded, no word": (HEAD + "a,10\nb,25\nc,7\nAll regions,43\n", "row 5", {"totals": "drop"}, SUM, 42),
+    "pivot table": (
+        HEAD + "North,35\na,10\nb,25\nSouth,9\nc,4\nd,5\nGrand Total,44\n",
+        "skip_footer=1",
+        {"skip_footer": 1, "totals": "drop"},
+        SUM,
+        44,
+    ),
     "stale total": (HEAD + "a,10\nb,25\nTotal sales,30\n", "possibly totals", {"totals": "drop"}, SUM, 35),
     "bare stale total": (HEAD + "a,10\nb,25\nTotal,30\n", "skip_footer=1", {"skip_footer": 1}, SUM, 35),
     "a firm by chance": (HEAD + "BP,10\nEni,20\nTotal Energies,30\n", 'totals="keep"', {"totals": "keep"}, SUM, 60),
@@ -176,7 +250,28 @@ DOUBTFUL = {
         SUM,
         2400,
     ),
-    "long, no word": (LONG + "All,56000\n", "equals the sum of all others", {"skip_footer": 1}, SUM, 56000),
+    "long, subtotals": (
+        HEAD + ("a,2\nb,5\n" * 4000 + "North,28000\n") * 2 + "c,1\n" * 9,
+        "2 or more rows equal the sum of rows next to them",
+        {"totals": "drop"},
+        SUM,
+        56009,
+    ),
+    "long, a small subtotal": (
+        LONG + "\nc,100\nd,11\n,111\n" + "c,1\n" * 9,
+        "may be totals: '111'",
+        {"totals": "drop"},
+        SUM,
+        56120,
+    ),
+    "sums by category": (
+        sheet(*ITEMS, ["a", 3], [], ["a", "=SUMIF(A2:A4,A6,B2:B4)"], stored=[13]),
+        "row 6 ('a, 13')",
+        {"totals": "drop"},
+        SUM,
+        38,
+    ),
+    "long, no word": (LONG + "All,56000\n", "sum of rows next to them", {"skip_footer": 1}, SUM, 56000),
 }
 
 
@@ -209,6 +304,50 @@ NOTED = {
 @pytest.mark.parametrize(("content", "note"), cases(NOTED, quick=1))
 async def test_values_that_cannot_be_trusted_are_noted(upload, content, note):
     assert note in (await upload(content).call("query", {"sql": SUM})).content
+
+
+async def test_a_name_merged_over_two_columns_does_not_make_the_first_record_a_header(upload):
+    content = sheet(["name", None, "town"], ["Ann", "Lee", "Rome"], ["Bo", "Ek", "Oslo"], merge=["A1:B1"])
+    assert await answer(upload(content), "SELECT count(town) FROM t") == (2, "")
+
+
+WRITERS = {
+    "no places": lambda xml: re.sub(r' r="\w+"', "", xml),
+    "prefixes": lambda xml: re.sub(r"<(/?)(?=\w)", r"<\1x:", xml).replace("xmlns=", "xmlns:x="),
+    "single quotes": lambda xml: xml.replace('"', "'"),
+    "place last": lambda xml: re.sub(r'<(c|row) (r="\w+")([^>/]*)>', r"<\1\3 \2>", xml),
+    "indented": lambda xml: re.sub(r"<(c|row) ", r"\n<\1\n  ", xml).replace("<f>", "\n  <f>"),
+    "shared": lambda xml: xml.replace("<f>SUM(B", '<f t="shared" ref="B5:C5" si="0">SUM(B').replace(
+        "<f>SUM(C2:C4)</f>", '<f t="shared" si="0"/>'
+    ),
+}
+
+
+@pytest.mark.parametrize("edit", cases({name: [edit] for name, edit in WRITERS.items()}, quick=1))
+async def test_a_sheet_is_understood_however_its_xml_is_written(upload, edit):
+    rows = [["item", "n", "amount"], ["a", 1, 10], ["b", 5, 25], ["c", 2, "#N/A"], ["x", "=SUM(B2:B4)", "=SUM(C2:C4)"]]
+    content = sheet(*rows, hide=[3], stored=[9, 99], formats=[("C2", '"$"0'), ("C3", '"€"0')])
+    found, notes = await answer(upload(rewritten(content, edit)))
+    assert found == 35
+    for note in "totals: row 5", "row 4 of column 'amount'", "from row 3 on", "in $ and €":
+        assert note in notes
+
+
+async def test_options_are_stored_with_their_session(tmp_path):
+    (path := tmp_path / "t.csv").write_text(HEAD + "a,10\nb,25\nNorth,35\n")
+
+    async def turn(name, *calls):
+        """Run a session on a new agent, and return what its model was last told."""
+        model = ScriptedModel(*calls, "Done.")
+        async with SkillsAgent(model=model, skills=[Tables({"t": path})], store=f"sqlite:///{tmp_path}/s.db") as agent:
+            await agent.session(name).answer("Go on.")
+        return json.loads(model.requests[-1].messages[-1].content)
+
+    await turn("ann", call("describe_table", table="t", options={"last_data_row": 3}))
+    result = await turn("ann", call("query", sql=SUM))
+    assert (result["rows"], result["notes"][0]) == ([[35]], "t: It was read with your options: last_data_row=3.")
+    assert [one["table"] for one in await turn("ann", call("list_tables"))] == ["t"]
+    assert (await turn("bob", call("query", sql=SUM)))["rows"] == [[70]]
 
 
 async def test_options_hold_for_one_session_and_one_file(tmp_path):
