@@ -341,7 +341,7 @@ async def test_options_are_stored_with_their_session(tmp_path):
         model = ScriptedModel(*calls, "Done.")
         async with SkillsAgent(model=model, skills=[Tables({"t": path})], store=f"sqlite:///{tmp_path}/s.db") as agent:
             await agent.session(name).answer("Go on.")
-        return json.loads(model.requests[-1].messages[-1].content)
+        return json.loads(model.requests[-1].messages[-1]["content"])
 
     await turn("ann", call("describe_table", table="t", options={"last_data_row": 3}))
     result = await turn("ann", call("query", sql=SUM))
