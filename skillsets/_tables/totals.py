@@ -15,8 +15,9 @@ _SUMS = (
     "|soma|suma|razem|celkem|toplam|yhteensä|i alt|overall|итого|всего|合计|合計|小计|小計|总计|總計|総計|합계|소계"
 )
 _MEANS = "average|avg|mean|median|durchschnitt|mittelwert|moyenne|promedio"
+_SPACES = " \t\n\u00a0\u202f\u3000"
 #: A cell that holds such a word. The pattern suits both Python and RE2.
-TOTAL_WORD = rf"(?i)(^|[ (:_/-])({_SUMS}|{_MEANS})($|[ ):.,_/-])|合计|合計|小计|小計"
+TOTAL_WORD = rf"(?i)(^|[{_SPACES}(:_/-])({_SUMS}|{_MEANS})($|[{_SPACES}):.,_/-])|合计|合計|小计|小計"
 AT_STAKE = "If so, sums count the same amounts twice"
 _WORD = re.compile(TOTAL_WORD)
 _BARE_WORD = re.compile(rf"(?i)({_SUMS}|{_MEANS}):?")

@@ -95,6 +95,7 @@ READ_RIGHTLY = {
     "subtotals above": (HEAD + "Total N,35\na,10\nb,25\nTotal S,9\nc,4\nd,5\n", SUM, 44, "row 5"),
     "german": ("item;amount\na;1.200,50\nb;2,25\nSumme Nord;1.202,75\n", SUM, 1202.75, "Summe Nord"),
     "exponents": (HEAD + "a,1.2E+03\nb,25\nTotal sales,1225\n", SUM, 1225, "row 4"),
+    "no-break space": (HEAD + "a,10\nb,25\nTotal\u00a0sales,35\n", SUM, 35, "Left out"),
     "chinese": (HEAD + "甲,10\n乙,25\n销售合计,35\n", SUM, 35, "销售合计"),
     "total and average": (HEAD + "a,10\nb,30\nTotal,40\nAverage,20\n", SUM, 40, "Average"),
     "a firm above a total": (HEAD + "BP,5\nTotal Energies,7\nEni,1\nTotal,13\n", SUM, 13, "totals: row 5 ("),
