@@ -59,7 +59,7 @@ class Tables(SkillSet):
 
     @view_action(parallel=False)
     def describe_table(
-        self, table: str, options: ReadOptions | None = None, sources: _Sources = IgnoreDepends(_Sources)
+        self, table: str, sources: _Sources = IgnoreDepends(_Sources), *, options: ReadOptions | None = None
     ) -> dict[str, Any]:
         """Show a table's columns and their types, its first rows, and notes on how it was read.
 
