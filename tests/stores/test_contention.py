@@ -4,6 +4,7 @@ import asyncio
 import os
 import signal
 import sys
+import threading
 from contextlib import suppress
 from functools import partial
 
@@ -82,7 +83,8 @@ def stalled_turn(url, payments, point, stalled):
     def reach(here):
         if here == point:
             stalled.set()
-            os.kill(os.getpid(), signal.SIGSTOP)
+            # To this very thread. Sent to the process, it lets this one run on, perhaps into the next write.
+            signal.pthread_kill(threading.get_ident(), signal.SIGSTOP)
 
     def effect():
         payments.add()
