@@ -6,6 +6,7 @@
 from skills_di.agent.agent import SkillsAgent
 from skills_di.agent.session import Session
 from skills_di.errors import ApprovalRequired, SkillsError, ToolError
+from skills_di.files import File
 from skills_di.injection.implicit import Implicit
 from skills_di.injection.inject import inject
 from skills_di.injection.lifetimes import lifetime
@@ -15,7 +16,7 @@ from skills_di.injection.scopes import Scopes, scope
 from skills_di.limits import Limits
 from skills_di.messages import ToolCall
 from skills_di.tools.audit.logs import log_calls
-from skills_di.tools.calling.current import Call, current_call, data_tables
+from skills_di.tools.calling.current import Call, current_call, data_tables, progress
 from skills_di.tools.calling.policy import Decision
 from skills_di.tools.calling.tables import DataTables
 from skills_di.tools.decorators import tool_method, view_action
@@ -30,6 +31,7 @@ __all__ = [
     "DataTables",
     "Decision",
     "Depends",
+    "File",
     "IgnoreDepends",
     "Implicit",
     "Limits",
@@ -49,6 +51,7 @@ __all__ = [
     "inject",
     "lifetime",
     "log_calls",
+    "progress",
     "scope",
     "tool_method",
     "view_action",

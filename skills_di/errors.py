@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from skills_di.messages import ToolCall
+from skills_di.tool_calls import ToolCall
 
 __all__ = [
     "ApprovalRequired",

@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+from skills_di.files import FileReference
 from skills_di.messages import ToolCall, Usage
 
-__all__ = ["ApprovalRequested", "Event", "TextDelta", "ToolCalled", "ToolReturned", "TurnEnded"]
+__all__ = ["ApprovalRequested", "Event", "TextDelta", "ToolCalled", "ToolProgress", "ToolReturned", "TurnEnded"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +33,17 @@ class ToolReturned:
     tool: str
     content: str
     is_error: bool
+    files: tuple[FileReference, ...] = ()
+    """The `id`, `media_type`, `name` and `size` of each file that it returned. `session.file(id)` gives the data."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ToolProgress:
+    """A running call reported how far it is, through the loader `progress`. The model never reads it."""
+
+    id: str
+    tool: str
+    text: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,4 +63,4 @@ class TurnEnded:
     """Of the whole session so far."""
 
 
-Event: TypeAlias = TextDelta | ToolCalled | ToolReturned | ApprovalRequested | TurnEnded
+Event: TypeAlias = TextDelta | ToolCalled | ToolProgress | ToolReturned | ApprovalRequested | TurnEnded

@@ -19,6 +19,8 @@ class Limits:
     """A reply's calls after this many are refused."""
     result_chars: int = 100_000
     """A longer result is cut, with a notice."""
+    file_bytes: int = 20 * 1024 * 1024
+    """A larger file, from a user or a tool, is refused."""
     nesting: int = 8
     """How deep agents and tools may call one another."""
     output_attempts: int = 3

@@ -4,6 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
+from skills_di.files import File
+from skills_di.tool_calls import ToolCall
+
 __all__ = ["Message", "ModelCall", "ModelReply", "ModelRequest", "ToolCall", "ToolDefinition", "Usage"]
 
 Message: TypeAlias = dict[str, Any]
@@ -17,6 +20,12 @@ class Usage:
     requests: int = 0
     input_tokens: int = 0
     output_tokens: int = 0
+    cached_tokens: int = 0
+    """The part of `input_tokens` that was read from a prompt cache."""
+    reasoning_tokens: int = 0
+    """The part of `output_tokens` that was spent on thinking."""
+    cache_write_tokens: int = 0
+    """The part of `input_tokens` that was written to a prompt cache, which some vendors bill at a higher rate."""
 
     @property
     def total_tokens(self) -> int:
@@ -27,6 +36,9 @@ class Usage:
             self.requests + other.requests,
             self.input_tokens + other.input_tokens,
             self.output_tokens + other.output_tokens,
+            self.cached_tokens + other.cached_tokens,
+            self.reasoning_tokens + other.reasoning_tokens,
+            self.cache_write_tokens + other.cache_write_tokens,
         )
 
 
@@ -40,35 +52,23 @@ class ToolDefinition:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class ToolCall:
-    """A validated call that has not run: what a policy, an approver and `ApprovalRequired.pending` see."""
-
-    id: str
-    """Ours, not the model's."""
-    tool: str
-    arguments: dict[str, Any]
-    """Every visible argument as JSON values, those filled by `Depends` included."""
-    version: str
-    writes: bool
-    """False only for a view action."""
-    reason: str = ""
-    """Why a policy asked for approval."""
-    needs_result: bool = False
-    """True if the tool has no handler, and the application is to supply the result."""
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
 class ModelRequest:
     """One request to a model, which must not change any part of it."""
 
     messages: Sequence[Message]
-    """The history, with no system prompt. An assistant message may have a `native` key: see `ModelReply.native`."""
+    """The history, with no system prompt. An assistant message may have a `native` key: see `ModelReply.native`.
+
+    A user's message or a tool's result may have `files`, a list with each one's `id`, `media_type`, `name` and `size`.
+    Its `content` is still text, and mentions them all.
+    """
     system: str = ""
     tools: Sequence[ToolDefinition] = ()
     config: Mapping[str, Any] = field(default_factory=dict)
     """The session's `model` (a name), `temperature` and `max_tokens`, where set. They win over the model's own."""
     output_schema: Mapping[str, Any] | None = None
     """A JSON Schema, with an object at its root, that the final answer should fit."""
+    files: Mapping[str, File] = field(default_factory=dict)
+    """By id, the images and PDFs among the messages' `files`, which the model should be shown."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,3 +91,9 @@ class ModelReply:
     """True if the token limit cut the reply off."""
     native: Mapping[str, Any] | None = None
     """JSON that the model wants back with this message in later requests, such as reasoning items."""
+    id: str | None = None
+    """The server's id for this reply."""
+    model: str | None = None
+    """The server's name for the model that answered, which may be more exact than the one that was asked for."""
+    finish_reason: str | None = None
+    """Why it ended, in the server's own word."""

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 
 class Row(NamedTuple):
@@ -75,3 +75,26 @@ class ToolVersion:
     tool: str
     version: str
     definition: Mapping[str, Any]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Review:
+    """A call that was sent to someone else to decide. It holds nothing else of its conversation. Times are in UTC."""
+
+    id: str
+    tool: str
+    arguments: Mapping[str, Any]
+    """Every visible argument as JSON values, exactly as the call will run."""
+    version: str
+    session_id: str
+    owner: Mapping[str, Any]
+    """Who asked, as in `SessionInfo.owner`."""
+    asked_at: datetime
+    why: str = ""
+    """A policy's reason for sending it to review."""
+    status: Literal["waiting", "approved", "denied", "expired", "withdrawn"] = "waiting"
+    decided_by: Mapping[str, Any] | None = None
+    """The reviewer's identity, in the form of `owner`."""
+    decided_at: datetime | None = None
+    reason: str = ""
+    """The reviewer's."""

@@ -6,13 +6,16 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from skills_di.files import File
 from skills_di.injection.implicit import Implicit
 from skills_di.injection.secrets import Secrets
 from skills_di.injection.state import Override
 from skills_di.injection.values import causes_of
 from skills_di.json_values import bytes_as_text, to_json_text, to_json_value
+from skills_di.limits import Limits
 from skills_di.messages import ToolCall, Usage
 from skills_di.tools.orm_results import as_declared
+from skills_di.tools.returned_files import has_files, split_files
 
 Rows = list[dict[str, Any]]
 FAILED = "Error: the tool failed."
@@ -34,6 +37,8 @@ class ToolResult:
     is_error: bool = False
     value: Any = field(default=None, repr=False)
     exception: BaseException | None = field(default=None, repr=False)
+    files: tuple[File, ...] = ()
+    """Those that the tool returned. `content` mentions each."""
 
 
 @dataclass(slots=True)
@@ -87,6 +92,15 @@ def render(value: Any, secrets: Secrets, limit: int, returns: Any = Any) -> str:
         text = f"{text[:limit]}\n[cut: the first {limit:,} of {len(text):,} characters are shown]"
     # The round trip replaces any half of a surrogate pair, which no encoder would accept.
     return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def result_of(value: Any, secrets: Secrets, limits: Limits, returns: Any = Any) -> ToolResult:
+    """What a returned value comes to. In a list with files, each other item is a line of the text."""
+    if not has_files(value):
+        return ToolResult(render(value, secrets, limits.result_chars, returns), value=value)
+    items, files = split_files(value, secrets, limits.file_bytes)
+    text = "\n".join(render(item, secrets, limits.result_chars) for item in items)
+    return ToolResult(render(text, secrets, limits.result_chars), value=value, files=files)
 
 
 def interrupted(*, writes: bool) -> str:

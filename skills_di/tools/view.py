@@ -11,7 +11,7 @@ from skills_di.tools.audit.logs import report
 from skills_di.tools.calling.conversation import Conversation
 from skills_di.tools.calling.current import new_call_id
 from skills_di.tools.calling.door import take_call
-from skills_di.tools.calling.frame import Frame
+from skills_di.tools.calling.frame import Frame, OnProgress
 from skills_di.tools.calling.gates import Approver, Gate
 from skills_di.tools.calling.identity import Identity, identities_in_scope, require_identities
 from skills_di.tools.calling.runtime import Runtime
@@ -30,6 +30,8 @@ class View:
     """With none, each call is a conversation of its own."""
     made_under: Sequence[Implicit[Any]] = ()
     """The identities that were in effect when it was made, which must still be when it is used."""
+    on_progress: OnProgress | None = None
+    """Called on the event loop with what its calls report."""
 
     @property
     def runtime(self) -> Runtime:
@@ -86,7 +88,7 @@ class View:
         identity = await self.identity()
         conversation = self.conversation or Conversation(self.runtime, party=identity)
         conversation.claim(identity)
-        return Frame(conversation, identity, self.overrides)
+        return Frame(conversation, identity, self.overrides, self.on_progress)
 
     async def _close(self, frame: Frame) -> Exception | None:
         """Close what lasts for one call. If that fails, so does the call."""

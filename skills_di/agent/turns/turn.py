@@ -68,7 +68,7 @@ class Turn:
     ) -> None:
         self.agent = agent
         self.conversation = conversation
-        self.frame = Frame(conversation, identity, overrides)
+        self.frame = Frame(conversation, identity, overrides, emit)
         self._variables = variables
         self._output = output
         self._history = history

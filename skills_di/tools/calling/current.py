@@ -2,12 +2,13 @@
 
 import hashlib
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 from skills_di.errors import ToolError, UnboundError
+from skills_di.events import ToolProgress
 from skills_di.injection.callables.signatures import LIFETIME
 from skills_di.injection.implicit import Implicit
 from skills_di.injection.keepers.agent import AgentKeeper
@@ -17,7 +18,10 @@ from skills_di.json_values import spelling, to_json_value
 from skills_di.tools.calling.frame import Active, Frame, active
 from skills_di.tools.calling.identity import Identity, agreed_identity_sync
 from skills_di.tools.calling.tables import DataTables
+from skills_di.tools.results import render
 from skills_di.tools.schemas.arguments import read_arguments
+
+_PROGRESS_CHARS = 2000
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -102,7 +106,24 @@ def data_tables() -> DataTables:
     return DataTables(now.frame.conversation.tables, now.effects)
 
 
+def progress() -> Callable[[str], None]:
+    """A loader: `report = IgnoreDepends(progress)`. `report("3 of 10")` reaches a stream, and never the model.
+
+    It does not wait, and may be called from any thread. Where nobody listens, or once the call has ended, it does
+    nothing.
+    """
+    now = active.get()
+
+    def report(text: str) -> None:
+        if now is not None and now.blueprint is not None and now.frame.on_progress is not None and not now.has_ended:
+            said = render(text, now.frame.secrets, _PROGRESS_CHARS)
+            now.frame.on_progress(ToolProgress(id=now.call_id, tool=now.blueprint.name, text=said))
+
+    return report
+
+
 # So that a long-lived loader cannot keep one call's identity or tables.
 setattr(current_call, LIFETIME, "call")
 setattr(data_tables, LIFETIME, "call")
+setattr(progress, LIFETIME, "call")
 setattr(current_call, HAS_IDENTITY, True)

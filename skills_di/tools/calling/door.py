@@ -36,6 +36,7 @@ from skills_di.tools.results import (
     got_no_reply,
     interrupted,
     render,
+    result_of,
 )
 from skills_di.tools.schemas.arguments import invalid_arguments
 
@@ -137,7 +138,9 @@ def _collect_settings(before: Context, after: Context, effects: Effects) -> None
 def _success(screening: Screening, value: Any, returns: Any = Any) -> ToolResult:
     frame = screening.frame
     try:
-        return ToolResult(render(value, frame.secrets, frame.limits.result_chars, returns), value=value)
+        return result_of(value, frame.secrets, frame.limits, returns)
+    except ToolError as refusal:
+        return _failure(screening, refusal)
     except Exception as cause:
         error = UsageError(f"tool `{screening.attempt.tool}` returned a {type(value).__name__}, which cannot be sent.")
         error.__cause__ = cause

@@ -1,6 +1,8 @@
 """`Frame`: the identity, scope and rules of one turn, or of one call to a toolbox."""
 
-from collections.abc import Sequence
+import asyncio
+import threading
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import AsyncExitStack, suppress
 from contextvars import Context, ContextVar, copy_context
@@ -8,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 from skills_di.errors import LimitExceeded
+from skills_di.events import ToolProgress
 from skills_di.injection.implicit import Implicit
 from skills_di.injection.running.supervision import load
 from skills_di.injection.settings import Setting
@@ -19,6 +22,8 @@ from skills_di.tools.calling.conversation import Conversation
 from skills_di.tools.calling.identity import Identity
 from skills_di.tools.conditions import Condition
 from skills_di.tools.results import Effects
+
+OnProgress = Callable[[ToolProgress], object]
 
 
 @dataclass(slots=True, eq=False)
@@ -60,10 +65,16 @@ SECRET_SECONDS = 5.0
 class Frame:
     """It copies the caller's context, and never writes to it. Use it in an `async with` block.
 
-    A frame that opens inside a tool inherits that tool's read-only mode, policies, log and tracing.
+    A frame that opens inside a tool inherits that tool's read-only mode, policies, log, tracing and progress.
     """
 
-    def __init__(self, conversation: Conversation, identity: Identity, overrides: tuple[Override, ...]) -> None:
+    def __init__(
+        self,
+        conversation: Conversation,
+        identity: Identity,
+        overrides: tuple[Override, ...],
+        on_progress: OnProgress | None = None,
+    ) -> None:
         conversation.admit(identity)
         self.conversation = conversation
         self.runtime = runtime = conversation.runtime
@@ -77,6 +88,8 @@ class Frame:
         self.read_only = runtime.read_only
         self.log: Log | None = active_log.get() if runtime.log is None else runtime.log
         self.tracing: Tracing | None = runtime.tracing
+        self.on_progress = on_progress and _on_this_loop(on_progress)
+        """It may be called from any thread."""
         self._policed_by: tuple[Frame, ...] = ()
         self._has_loaded_secrets = False
         self.logged: set[str] = set()
@@ -99,6 +112,7 @@ class Frame:
         self.session_id = self.session_id or parent.session_id
         self.read_only |= outer.read_only
         self.tracing = self.tracing or parent.tracing
+        self.on_progress = self.on_progress or parent.on_progress
         if outer.is_body:  # A policy may itself use tools, and must not be asked about those.
             self._policed_by = tuple(f for f in parent.policing if f.is_open or f.runtime is not self.runtime)
         self.context.run(active.set, None)  # Or a chain of such tasks would keep every earlier frame alive.
@@ -210,6 +224,19 @@ class Frame:
         """A call was given up but still runs. Its callers' later calls must wait for it too."""
         for frame in (*self.callers, self):
             frame.runtime.note_straggler(frame.conversation.party, writes, ended)
+
+
+def _on_this_loop(listener: OnProgress) -> OnProgress:
+    loop, thread = asyncio.get_running_loop(), threading.get_ident()
+
+    def tell(event: ToolProgress) -> None:
+        if threading.get_ident() == thread:
+            listener(event)
+        else:
+            with suppress(RuntimeError):  # The loop has closed.
+                loop.call_soon_threadsafe(listener, event)
+
+    return tell
 
 
 def open_frames() -> list[Frame]:

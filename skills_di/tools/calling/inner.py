@@ -42,7 +42,7 @@ async def call_for_value(
     # It was cut. A model would read the notice, but a program would take the part for the whole.
     if len(result.content) > (limit := frame.limits.result_chars):
         raise ToolError(f"`{name}` returned more than {limit:,} characters. Ask it for less.")
-    return result.content if isinstance(result.value, str | bytes) else json.loads(result.content)
+    return result.content if isinstance(result.value, str | bytes) or result.files else json.loads(result.content)
 
 
 def _named(tool: Blueprint, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
