@@ -1,6 +1,6 @@
 """The plain values that pass between a session, its model and its tools."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -69,6 +69,8 @@ class ModelRequest:
     """A JSON Schema, with an object at its root, that the final answer should fit."""
     files: Mapping[str, File] = field(default_factory=dict)
     """By id, the images and PDFs among the messages' `files`, which the model should be shown."""
+    failed_calls: Collection[str] = ()
+    """The `tool_call_id` of each result among the messages that is an error, for an API that has a flag for that."""
 
 
 @dataclass(frozen=True, slots=True)

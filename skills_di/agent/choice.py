@@ -1,6 +1,5 @@
 """`ModelChoice`: an agent's `model=`, as a loader."""
 
-import inspect
 from types import FunctionType
 from typing import Any
 
@@ -11,7 +10,9 @@ from skills_di.injection.settings import Setting, is_loader, marker_for
 from skills_di.injection.state import Loader, Scope, Variable
 from skills_di.models import Model, OpenAIChat, OpenAIResponses
 from skills_di.models.default import default_model
-from skills_di.models.openai.served import settings_of
+from skills_di.models.fallback import members_of
+from skills_di.models.openai.served import address_of, settings_of
+from skills_di.models.protocol import is_model
 
 _CHOICE = "__skills_di_model__"
 
@@ -24,7 +25,7 @@ class ModelChoice:
         """The model, unless a loader chooses it."""
         if given is None or isinstance(given, str):
             given = default_model(given)
-        if _is_model(given):
+        if is_model(given):
             self.fixed, self.loader = given, _giving(given)
         elif is_loader(given):
             self.loader = _choosing(given)
@@ -36,10 +37,12 @@ class ModelChoice:
         setattr(self.loader, _CHOICE, self)
         self.setting = Setting(self.loader, "model")
         self._requirements = Requirements([self.setting.use])
-        self.own_settings = () if self.fixed is None else settings_of(self.fixed)
-        """What a fixed model loads for itself: its key and its URL."""
-        self.reads_scope = bool(self.own_settings) or type(self.fixed) not in (OpenAIChat, OpenAIResponses)
-        """False for a built-in model with no loaders, which need not run under the session's scope."""
+        members = () if self.fixed is None else members_of(self.fixed)
+        self.own_settings = tuple(setting for member in members for setting in settings_of(member))
+        """What a fixed model, or each model of a fixed `Fallback`, loads for itself: its key and its URL."""
+        built_in = bool(members) and all(type(member) in (OpenAIChat, OpenAIResponses) for member in members)
+        self.reads_scope = bool(self.own_settings) or not built_in
+        """False for built-in models with no loaders, which need not run under the session's scope."""
         self._own_uses = [setting.use for setting in self.own_settings]
         self._own_requirements = Requirements(self._own_uses)
 
@@ -71,22 +74,20 @@ class ModelChoice:
 def as_model(chosen: Any) -> Model:
     if isinstance(chosen, str) and chosen:
         return default_model(chosen)
-    if not _is_model(chosen):
+    if not is_model(chosen):
         raise DeclarationError(f"the loader of model= gave {_described(chosen)}. It must give a Model or a name.")
-    model: Model = chosen
-    return model
+    return chosen
 
 
 def vendor_of(model: Model) -> str:
-    """Whose API the model speaks, for traces."""
+    """Whose API the model speaks, for traces. For a `Fallback`, its first model's."""
+    model = members_of(model)[0]
     return "openai" if isinstance(model, OpenAIChat | OpenAIResponses) else type(model).__name__
 
 
-def _is_model(given: Any) -> bool:
-    """A class whose instances are models is a loader."""
-    if isinstance(given, type) and isinstance(inspect.getattr_static(given, "reply", None), FunctionType):
-        return False
-    return callable(getattr(given, "reply", None))
+def server_of(model: Model) -> tuple[str, int] | None:
+    """The host and port that the model's requests go to, if that is known without running a loader."""
+    return address_of(members_of(model)[0])
 
 
 def _described(chosen: Any) -> str:

@@ -1,7 +1,8 @@
 """The models that an agent can talk to, and the protocol for writing another."""
 
+from skills_di.models.fallback import Fallback
 from skills_di.models.openai.chat import OpenAIChat
 from skills_di.models.openai.responses import OpenAIResponses
 from skills_di.models.protocol import Model
 
-__all__ = ["Model", "OpenAIChat", "OpenAIResponses"]
+__all__ = ["Fallback", "Model", "OpenAIChat", "OpenAIResponses"]

@@ -1,9 +1,13 @@
 """What an agent needs of a model."""
 
+import inspect
 from collections.abc import Callable
-from typing import Protocol
+from types import FunctionType
+from typing import Protocol, TypeAlias, TypeGuard
 
 from skills_di.messages import ModelReply, ModelRequest
+
+OnText: TypeAlias = Callable[[str], None]
 
 
 class Model(Protocol):
@@ -18,3 +22,10 @@ class Model(Protocol):
 
         Raises `ModelError` if there is no usable reply.
         """
+
+
+def is_model(given: object) -> TypeGuard[Model]:
+    """A class whose instances are models is not one: it is a loader."""
+    if isinstance(given, type) and isinstance(inspect.getattr_static(given, "reply", None), FunctionType):
+        return False
+    return callable(getattr(given, "reply", None))

@@ -74,6 +74,14 @@ class Destination:
         return reply
 
     @cached_property
+    def address(self) -> tuple[str, int] | None:
+        """The server's host and port, unless a loader chooses them."""
+        if self._loads_url:
+            return None
+        parts = split_url(str(self._client.base_url) if self._client else self._url or self._default_url)
+        return parts.hostname or "", parts.port or (443 if parts.scheme == "https" else 80)
+
+    @cached_property
     def _fixed(self) -> Endpoint:
         return self._endpoint(self._url, self._key, from_loader=False)
 

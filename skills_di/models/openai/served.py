@@ -99,6 +99,10 @@ def settings_of(model: Model) -> tuple[Setting, ...]:
     return () if setting is None else (setting,)
 
 
+def address_of(model: Model) -> tuple[str, int] | None:
+    return model._destination.address if isinstance(model, ServedModel) else None  # noqa: SLF001
+
+
 def _holds_loader(value: object) -> bool:
     if isinstance(value, Mapping):
         return any(map(_holds_loader, value.values()))
