@@ -22,8 +22,8 @@ from skills_di.tools.kinds.schema import Keywords
 from skills_di.tools.offer import Offer, unknown_tool
 from skills_di.tools.options import Approval
 from skills_di.tools.results import UNKNOWN, Finished, Paused, ToolResult
-from skills_di.tools.schemas.arguments import read_arguments, unknown_arguments
-from skills_di.tools.schemas.given import SchemaParameters
+from skills_di.tools.schemas.arguments import read_arguments
+from skills_di.tools.schemas.pins import Pin, Pins
 from skills_di.tools.skillset import Prefixed, SkillSet
 from skills_di.tools.tool import Tool, blueprint_of
 from skills_di.tools.toolbox import Toolbox, view_of, with_view
@@ -42,9 +42,10 @@ __all__ = [
     "Keywords",
     "Offer",
     "Paused",
+    "Pin",
+    "Pins",
     "Prefixed",
     "Runtime",
-    "SchemaParameters",
     "ScopesHook",
     "SkillSet",
     "TicketGate",
@@ -66,7 +67,6 @@ __all__ = [
     "read_arguments",
     "report",
     "require_identities",
-    "unknown_arguments",
     "unknown_tool",
     "view_of",
     "with_view",

@@ -8,7 +8,16 @@ from skills_di.errors import DeclarationError
 from skills_di.tools.blueprint import Blueprint
 from skills_di.tools.kinds.code import code_blueprint
 from skills_di.tools.kinds.function import function_blueprint
-from skills_di.tools.kinds.schema import Handler, Keywords, file_blueprints, schema_blueprint
+from skills_di.tools.kinds.schema import (
+    Entry,
+    Handler,
+    Keywords,
+    LeftOut,
+    file_blueprints,
+    schema_blueprint,
+    schema_blueprints,
+)
+from skills_di.tools.schemas.pins import Pin, Pins
 
 
 class Tool:
@@ -30,7 +39,12 @@ class Tool:
 
     @classmethod
     def from_schema(
-        cls, definition: Mapping[str, Any], handler: Handler | None = None, **options: Unpack[Keywords]
+        cls,
+        definition: Mapping[str, Any],
+        handler: Handler | None = None,
+        *,
+        pin: Pin | None = None,
+        **options: Unpack[Keywords],
     ) -> "Tool":
         """A tool whose arguments are checked against a JSON Schema. Needs the `schema` extra.
 
@@ -39,19 +53,44 @@ class Tool:
                 A name that is illegal on the wire, such as `math.sum`, is mapped, and a toolbox takes either.
             handler: Its first parameter gets the validated arguments as a dict; its others are injected and hidden.
                 With none, the turn pauses until `session.supply` gives the result.
+            pin: `{argument: loader}`: arguments to take out of the schema and fill from loaders. The handler finds
+                them in its dict, as JSON values, spelt as in the schema. Names match whatever their case, `_` and `-`.
+                A pin that matches nothing raises `DeclarationError`. So does a near miss, an argument that differs
+                from a pin by a final `id`, until `{tool: {argument: loader or None}}` settles it.
+                To apply one `pin=` to many tools, and to be told of near misses, use `from_schemas`.
             options: Those of `tool_method`, and `writes`: False makes it a view action, and True a tool method.
         """
-        return Tool(schema_blueprint(definition, handler, options))
+        return Tool(schema_blueprint(definition, handler, options, pin))
+
+    @classmethod
+    def from_schemas(
+        cls, entries: Iterable[Entry], *, pin: Pin | None = None, left_out: LeftOut | None = None
+    ) -> "list[Tool]":
+        """`from_schema` for all the tools of an API, in their order.
+
+        Args:
+            entries: For each tool, `(definition, handler, options)`, with the options in a dict.
+            pin: `{argument: loader}` for every tool that has the argument, and `{tool: {argument: loader or None}}`
+                for one, by the name in its definition. A pin that no tool matches always raises `DeclarationError`.
+            left_out: Gets the name and the `DeclarationError` of each tool that has a near miss or cannot be made,
+                typically to log a warning. That tool is then left out. Without it, the error is raised.
+        """
+        return [Tool(blueprint) for blueprint in schema_blueprints(entries, Pins(pin), left_out)]
 
     @classmethod
     def from_schema_file(
-        cls, path: FilePath, handlers: Mapping[str, Handler | None], **options: Unpack[Keywords]
+        cls,
+        path: FilePath,
+        handlers: Mapping[str, Handler | None],
+        *,
+        pin: Pin | None = None,
+        **options: Unpack[Keywords],
     ) -> "list[Tool]":
         """`from_schema` for a JSON file that holds a definition, a list of them, or `{"tools": [...]}`.
 
-        `handlers` has each tool's handler, or None, under its name in the file. The options apply to all of them.
+        `handlers` has each tool's handler, or None, under its name in the file. `pin` and the options are for all.
         """
-        return [Tool(blueprint) for blueprint in file_blueprints(path, handlers, options)]
+        return [Tool(blueprint) for blueprint in file_blueprints(path, handlers, options, pin)]
 
     @classmethod
     def from_code(

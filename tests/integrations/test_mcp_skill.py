@@ -212,12 +212,11 @@ async def test_an_option_that_cannot_work_is_an_error(options, message):
             await Toolbox(skills=[skill(url, **options)]).call("find")
 
 
-async def test_a_tool_with_a_broken_schema_is_named_and_can_be_left_out():
+async def test_a_tool_with_a_broken_schema_costs_only_itself(caplog):
     async with echoing({"good": {}, "bad": {"properties": {"x": {"$ref": "#/nowhere"}}}}) as url:
-        with pytest.raises(DeclarationError, match=r"tool `bad`.*Leave that tool out"):
-            await Toolbox(skills=[skill(url)]).call("good")
-        async with Toolbox(skills=[skill(url, tools=["good"])]) as toolbox:
+        async with Toolbox(skills=[skill(url)]) as toolbox:
             assert list(toolbox.tools) == ["good"]
+        assert "tool 'bad' of the MCP server at 127.0.0.1" in caplog.text
 
 
 async def test_remote_tools_are_writes_unless_hints_are_trusted():

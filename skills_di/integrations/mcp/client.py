@@ -4,7 +4,6 @@ import asyncio
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import AsyncExitStack
-from dataclasses import replace
 from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
@@ -16,11 +15,9 @@ from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 
 from skills_di.errors import DeclarationError, ToolError, UsageError
 from skills_di.injection.state import Loader
-from skills_di.integrations.mcp.pins import PinnedParameters, Pins, ToolPins, pinning
-from skills_di.integrations.mcp.stripping import description_without, schema_without
 from skills_di.limits import require_positive
 from skills_di.plain_arguments import require_values
-from skills_di.tools.hosting import UNKNOWN, Approval, Keywords, SkillSet, Tool, blueprint_of, logger
+from skills_di.tools.hosting import UNKNOWN, Approval, Keywords, Pins, SkillSet, Tool, logger
 
 MOST_PAGES = 1000
 MOST_TOOLS = 10_000
@@ -65,7 +62,8 @@ class MCPSkill(SkillSet):
             raise DeclarationError(f"tools= takes a list, as in [{tools!r}].")
         self._server = _read_server(server, headers, env)
         self._headers = headers
-        self._pins = Pins(pin or {})
+        Pins(pin)
+        self._pin = pin
         self._wanted = tools
         self._trust_hints = trust_hints
         self._approval = approval
@@ -123,45 +121,20 @@ class MCPSkill(SkillSet):
             if missing := [name for name in self._wanted if name not in names]:
                 raise DeclarationError(f"the MCP server {self._label} has no `{missing[0]}`. It has {names!r:.1000}.")
             listed = [remote for remote in listed if remote.name in self._wanted]
-        try:
-            declared = {remote.name: _declared_arguments(remote) for remote in listed}
-        except DeclarationError as error:
-            raise DeclarationError(f"the MCP server {self._label}: {error} Leave that tool out with tools=.") from None
-        self._pins.check(declared)
-        tools = []
-        for remote in listed:
-            pins = self._pins.of(remote.name, declared[remote.name])
-            if pins.unsettled:
-                self._warn_withheld(remote.name, pins.unsettled)
-            else:
-                tools.append(self._tool(client, remote, pins))
-        return tools
+        entries = [self._entry(client, remote) for remote in listed]
+        return Tool.from_schemas(entries, pin=self._pin, left_out=self._warn_withheld)
 
-    def _warn_withheld(self, tool: str, unsettled: Sequence[str]) -> None:
-        entries = ", ".join(f"{name!r:.100}: loader" for name in unsettled)
-        logger.warning(
-            "%s",
-            f"tool {tool!r:.200} of the MCP server {self._label} is withheld: it has an argument that resembles a "
-            f"pinned one, and the model could set it. Add {{{tool!r:.200}: {{{entries}}}}} to pin=, "
-            "with None for the loader to leave the argument to the model.",
-        )
+    def _warn_withheld(self, tool: str, error: DeclarationError) -> None:
+        logger.warning("%s", f"tool {tool!r:.200} of the MCP server {self._label} is withheld: {error}")
 
-    def _tool(self, client: Client, remote: types.Tool, pins: ToolPins) -> Tool:
-        loaders = pins.loaders
-        definition = {
-            "name": remote.name,
-            "description": description_without(remote.description or "", loaders),
-            "parameters": schema_without(remote.input_schema, loaders) if loaders else remote.input_schema,
-        }
+    def _entry(self, client: Client, remote: types.Tool) -> tuple[dict[str, Any], Any, Keywords]:
+        definition = {"name": remote.name, "description": remote.description, "parameters": remote.input_schema}
         options: Keywords = {"timeout": self._timeout}
         if self._trust_hints and (hints := remote.annotations) is not None:
             options["writes"], options["idempotent"] = not hints.read_only_hint, bool(hints.idempotent_hint)
         if writes := options.get("writes", True):
             options["approval"] = self._approval
-        tool = Tool.from_schema(definition, pinning(partial(_call, client, remote.name, writes), loaders), **options)
-        if not pins:
-            return tool
-        return Tool(replace(blueprint_of(tool), parameters=PinnedParameters(remote.name, tool.parameters, pins)))
+        return definition, partial(_call, client, remote.name, writes), options
 
 
 def _read_server(server: Any, headers: object, env: Mapping[str, str] | None) -> str | StdioServerParameters:
@@ -174,10 +147,6 @@ def _read_server(server: Any, headers: object, env: Mapping[str, str] | None) ->
         'an MCP server is an http(s) URL, which may have headers=, or a list such as ["python", "server.py"], '
         "which may have env=."
     )
-
-
-def _declared_arguments(remote: types.Tool) -> Sequence[str]:
-    return blueprint_of(Tool.from_schema({"name": remote.name, "parameters": remote.input_schema})).keywords
 
 
 async def _list_tools(client: Client) -> list[types.Tool]:

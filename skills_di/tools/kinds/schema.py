@@ -2,7 +2,7 @@
 
 import inspect
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -14,8 +14,11 @@ from skills_di.messages import ToolDefinition
 from skills_di.plain_arguments import require_values
 from skills_di.tools.blueprint import Blueprint
 from skills_di.tools.kinds.function import declared_options, innermost
+from skills_di.tools.kinds.pinning import pinning
 from skills_di.tools.options import Access, OptionKeywords, Options, wire_name
 from skills_di.tools.schemas.given import SchemaParameters
+from skills_di.tools.schemas.pins import Pin, PinnedParameters, Pins
+from skills_di.tools.schemas.stripping import description_without, schema_without
 
 Handler = Callable[..., Any]
 _SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema")
@@ -27,7 +30,12 @@ class Keywords(OptionKeywords, total=False):
     """In place of the choice between the two decorators."""
 
 
-def with_keywords(options: Options, keywords: Keywords) -> Options:
+Entry = tuple[Mapping[str, Any], Handler | None, Mapping[str, Any]]
+"""What `Tool.from_schema` takes: a definition, its handler and its options."""
+LeftOut = Callable[[str, DeclarationError], object]
+
+
+def with_keywords(options: Options, keywords: Mapping[str, Any]) -> Options:
     changes: dict[str, Any] = dict(keywords)
     if unknown := changes.keys() - Keywords.__optional_keys__:
         raise DeclarationError(f"`{min(unknown)}` is not an option. There are: {', '.join(Keywords.__annotations__)}.")
@@ -39,27 +47,86 @@ def with_keywords(options: Options, keywords: Keywords) -> Options:
     return replace(options, **changes)
 
 
-def schema_blueprint(definition: Mapping[str, Any], handler: Handler | None, keywords: Keywords) -> Blueprint:
-    require_values(definition=definition)
-    declared = _read_definition(definition)
-    # A decorated handler keeps its options, so that its need for approval is not silently lost.
-    options = with_keywords(replace(declared_options(handler) or Options(), name=None, description=None), keywords)
-    name = options.name or declared.name
-    description = declared.description if options.description is None else options.description
-    parameters = SchemaParameters(name, dict(declared.parameters))
-    return Blueprint(
-        definition=ToolDefinition(wire_name(name), description, parameters.schema),
-        parameters=parameters,
-        options=replace(options, name=name),
-        injector=None if handler is None else _injector(name, handler),
-        positional=1,
-        keywords=parameters.names,
-        takes_dict=True,
-        declared_in=f"the definition of {name}",
-    ).checked()
+class _Draft:
+    """A definition that has been read and checked, before its pins are applied."""
+
+    def __init__(self, definition: Mapping[str, Any], handler: Handler | None, keywords: Mapping[str, Any]) -> None:
+        require_values(definition=definition)
+        self.declared = declared = _read_definition(definition)
+        # A decorated handler keeps its options, so that its need for approval is not silently lost.
+        options = with_keywords(replace(declared_options(handler) or Options(), name=None, description=None), keywords)
+        self.name = options.name or declared.name
+        self.options = replace(options, name=self.name)
+        self.parameters = SchemaParameters(self.name, dict(declared.parameters))
+        self.injector = None if handler is None else _injector(self.name, handler)
+
+    def blueprint(self, all_pins: Pins) -> Blueprint:
+        name, options, parameters, injector = self.name, self.options, self.parameters, self.injector
+        pins = all_pins.of(self.declared.name, parameters.names)
+        pins.require_settled(self.declared.name)
+        description = self.declared.description if options.description is None else options.description
+        if pins.loaders:
+            if injector is None:
+                raise DeclarationError(f"tool `{name}` has no handler that could be given its pinned arguments.")
+            description, injector = description_without(description, pins.loaders), pinning(injector, pins.loaders)
+            parameters = SchemaParameters(name, schema_without(parameters.schema, pins.loaders))
+        return Blueprint(
+            definition=ToolDefinition(wire_name(name), description, parameters.schema),
+            parameters=PinnedParameters(parameters, pins) if pins else parameters,
+            options=options,
+            injector=injector,
+            positional=1,
+            keywords=parameters.names,
+            takes_dict=True,
+            declared_in=f"the definition of {name}",
+        ).checked()
 
 
-def file_blueprints(path: FilePath, handlers: Mapping[str, Handler | None], keywords: Keywords) -> list[Blueprint]:
+def schema_blueprint(
+    definition: Mapping[str, Any], handler: Handler | None, keywords: Keywords, pin: Pin | None = None
+) -> Blueprint:
+    return schema_blueprints([(definition, handler, keywords)], Pins(pin), None)[0]
+
+
+def schema_blueprints(entries: Iterable[Entry], pins: Pins, left_out: LeftOut | None) -> list[Blueprint]:
+    """One `pin=` for all the entries. A pin that none of them matches is an error, whatever `left_out` is."""
+    drafts: list[_Draft] = []
+    arguments: dict[str, Collection[str]] = {}
+    for definition, handler, keywords in entries:
+        try:
+            drafts.append(draft := _Draft(definition, handler, keywords))
+            arguments[draft.declared.name] = draft.parameters.names
+        except DeclarationError as error:
+            if left_out is None:
+                raise
+            name, properties = _outline(definition)
+            arguments[name] = properties  # A pin that is meant for a broken tool is no typo.
+            left_out(name, error)
+    pins.check(arguments)
+    blueprints = []
+    for draft in drafts:
+        try:
+            blueprints.append(draft.blueprint(pins))
+        except DeclarationError as error:
+            if left_out is None:
+                raise
+            left_out(draft.declared.name, error)
+    return blueprints
+
+
+def _outline(definition: Any) -> tuple[str, list[str]]:
+    """The name and the arguments of a definition that cannot be used, as far as they can be made out."""
+    try:
+        declared = _read_definition(definition)
+    except DeclarationError:
+        return str(definition.get("name", "") if isinstance(definition, Mapping) else ""), []
+    properties = declared.parameters["properties"]
+    return declared.name, list(properties) if isinstance(properties, dict) else []
+
+
+def file_blueprints(
+    path: FilePath, handlers: Mapping[str, Handler | None], keywords: Keywords, pin: Pin | None
+) -> list[Blueprint]:
     require_values(path=path)
     if not isinstance(handlers, Mapping):
         raise DeclarationError("`handlers` maps each tool's name to its handler, or to None.")
@@ -67,7 +134,7 @@ def file_blueprints(path: FilePath, handlers: Mapping[str, Handler | None], keyw
     data = data.get("tools", [data]) if isinstance(data, dict) else data
     if not (isinstance(data, list) and data):
         raise DeclarationError(f'{path} must hold a definition, a list of them, or {{"tools": [...]}}.')
-    found: dict[str, Blueprint] = {}
+    found: dict[str, _Draft] = {}
     for number, definition in enumerate(data, 1):
         try:
             name = _read_definition(definition).name
@@ -75,12 +142,14 @@ def file_blueprints(path: FilePath, handlers: Mapping[str, Handler | None], keyw
                 raise DeclarationError(f"an earlier definition is also named `{name}`.")
             if name not in handlers:
                 raise DeclarationError(f"`handlers` has no `{name}`. Give None if the application supplies the result.")
-            found[name] = schema_blueprint(definition, handlers[name], keywords)
+            found[name] = _Draft(definition, handlers[name], keywords)
         except DeclarationError as error:
             raise DeclarationError(f"definition {number} in {path}: {error}") from None
     if unused := [name for name in handlers if name not in found]:
         raise DeclarationError(f"`handlers` has `{unused[0]}`, but {path} defines only: {', '.join(found)}.")
-    return list(found.values())
+    pins = Pins(pin)
+    pins.check({name: draft.parameters.names for name, draft in found.items()})
+    return [draft.blueprint(pins) for draft in found.values()]
 
 
 def _read_definition(definition: Any) -> ToolDefinition:

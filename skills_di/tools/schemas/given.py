@@ -37,7 +37,7 @@ class SchemaParameters:
             values: dict[str, Any] = to_json_value(sent)
         except ValueError:
             raise ToolError("The arguments must hold only JSON values.") from None
-        if unknown := [name for name in values if not self._takes(name)]:
+        if unknown := [name for name in values if not self.takes(name)]:
             raise unknown_arguments(unknown, self.names)
         # The copy differs if a Python caller sent what JSON lacks, and would hold NaN as text.
         if values != sent and (found := [".".join(location(trail)) for trail, _ in non_finite(sent)]):
@@ -56,7 +56,7 @@ class SchemaParameters:
         copied: dict[str, Any] = to_json_value(shown)
         return copied
 
-    def _takes(self, name: str) -> bool:
+    def takes(self, name: str) -> bool:
         return self._open or name in self._known or any(pattern.search(name) for pattern in self._patterns)
 
     def _errors(self, values: dict[str, Any]) -> list["ValidationError"]:

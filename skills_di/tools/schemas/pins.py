@@ -1,19 +1,16 @@
-"""Pinned arguments: taken out of what the model sees of a remote tool, and filled from loaders."""
+"""Pinned arguments: taken out of what the model sees of a given schema, to be filled from loaders."""
 
-import inspect
-import keyword
-from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
-from typing import Any
+from collections.abc import Callable, Collection, Iterable, Mapping
+from typing import Any, TypeAlias
 
 from skills_di.errors import DeclarationError
-from skills_di.injection.markers import IgnoreDepends
 from skills_di.injection.state import Loader
-from skills_di.integrations.mcp.stripping import folded
-from skills_di.json_values import to_json_value
 from skills_di.limits import Limits
-from skills_di.tools.hosting import SchemaParameters, unknown_arguments
+from skills_di.tools.schemas.arguments import unknown_arguments
+from skills_di.tools.schemas.given import SchemaParameters
+from skills_di.tools.schemas.stripping import folded
 
-Schema = dict[str, Any]
+Pin: TypeAlias = Mapping[str, Loader | Mapping[str, Loader | None]]
 
 
 class Pins:
@@ -22,7 +19,8 @@ class Pins:
     For one tool, None in place of a loader leaves the argument to the model.
     """
 
-    def __init__(self, pin: Mapping[str, Loader | Mapping[str, Loader | None]]) -> None:
+    def __init__(self, pin: Pin | None) -> None:
+        pin = {} if pin is None else pin
         if not isinstance(pin, Mapping):
             raise DeclarationError('pin= maps arguments to loaders, as in {"owner": current_user}.')
         self._shared = {name: loader for name, loader in pin.items() if not isinstance(loader, Mapping)}
@@ -66,7 +64,7 @@ class ToolPins:
         self._shared, self._own, self._declared = shared, own, declared
         self._pinned = {folded(name) for name, loader in (*shared.items(), *own.items()) if loader is not None}
         self.loaders: dict[str, Loader] = {}
-        """By the argument's name as the server spells it."""
+        """By the argument's name as the schema spells it."""
         self.unsettled: list[str] = []
         """The arguments that may be a pinned one under another name, or that two pins could mean."""
         for name in filter(self.resembles_one, declared):
@@ -78,6 +76,14 @@ class ToolPins:
 
     def __bool__(self) -> bool:
         return bool(self._pinned)
+
+    def require_settled(self, tool: str) -> None:
+        if self.unsettled:
+            entries = ", ".join(f"{name!r:.100}: loader" for name in self.unsettled)
+            raise DeclarationError(
+                f"tool {tool!r:.200} has an argument that resembles a pinned one, and the model could set it. "
+                f"Add {{{tool!r:.200}: {{{entries}}}}} to pin=, with None for the loader to leave it to the model."
+            )
 
     def resembles_one(self, name: str) -> bool:
         """Whether the name is a pinned one in any spelling, or differs from one by a final `id`."""
@@ -103,37 +109,19 @@ class ToolPins:
         return shared or [loader for loader in own.values() if loader is not None]
 
 
-class PinnedParameters(SchemaParameters):
+class PinnedParameters:
     """Refuses pinned names even where the schema is open, and in any spelling, since some servers take several."""
 
-    def __init__(self, tool: str, schema: Schema, pins: ToolPins) -> None:
-        super().__init__(tool, schema)
+    def __init__(self, visible: SchemaParameters, pins: ToolPins) -> None:
+        self.schema = visible.schema
+        self._visible = visible
         self._pins = pins
 
     def validate(self, sent: dict[str, Any], limits: Limits, *, frozen: bool = False) -> dict[str, Any]:
-        if forged := [name for name in sent if name not in self.names and self._pins.forbids(str(name))]:
-            raise unknown_arguments([name for name in sent if name in forged or not self._takes(name)], self.names)
-        return super().validate(sent, limits, frozen=frozen)
+        visible = self._visible
+        if forged := [name for name in sent if name not in visible.names and self._pins.forbids(str(name))]:
+            raise unknown_arguments([name for name in sent if name in forged or not visible.takes(name)], visible.names)
+        return visible.validate(sent, limits, frozen=frozen)
 
-
-def pinning(send: Callable[[Schema], Awaitable[Any]], loaders: Mapping[str, Loader]) -> Callable[..., Any]:
-    """A handler that has each pin as an ordinary hidden parameter, so that it is checked and scoped like one."""
-    names = {
-        name if name.isidentifier() and not keyword.iskeyword(name) else f"_pinned_{number}": name
-        for number, name in enumerate(loaders)
-    }
-
-    async def remote_tool(arguments: Schema, /, **loaded: Any) -> Any:
-        return await send(arguments | {names[parameter]: _on_the_wire(value) for parameter, value in loaded.items()})
-
-    hidden = (
-        inspect.Parameter(parameter, inspect.Parameter.KEYWORD_ONLY, default=IgnoreDepends(loaders[name]))
-        for parameter, name in names.items()
-    )
-    first = inspect.Parameter("_arguments", inspect.Parameter.POSITIONAL_ONLY)
-    remote_tool.__dict__["__signature__"] = inspect.Signature([first, *hidden])
-    return remote_tool
-
-
-def _on_the_wire(value: Any) -> Any:
-    return to_json_value(value.get_secret_value() if hasattr(value, "get_secret_value") else value)
+    def to_json(self, values: Mapping[str, Any], *, defaults: bool = False) -> dict[str, Any]:
+        return self._visible.to_json(values, defaults=defaults)

@@ -6,9 +6,6 @@ from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 from urllib.parse import unquote
 
-from referencing import Registry
-from referencing.jsonschema import DRAFT202012
-
 Schema = dict[str, Any]
 _DEFINITIONS = ("$defs", "definitions")
 _NOTES = ("title", "description", "default", "examples")
@@ -35,6 +32,9 @@ def _any_spelling(name: str) -> str:
 
 def schema_without(schema: Schema, names: Collection[str]) -> Schema:
     """A valid schema with no trace of the names. A rule that involves one is dropped: the server still enforces it."""
+    from referencing import Registry
+    from referencing.jsonschema import DRAFT202012
+
     resolver = Registry[Any]().resolver_with_root(DRAFT202012.create_resource(schema))
 
     def strip(part: Any) -> Any:
