@@ -162,6 +162,10 @@ class Backend(ABC):
     async def record(self, entry: LogEntry) -> None: ...
 
     @abstractmethod
+    async def delete_logs(self, session_id: str) -> bool:
+        """Remove a session's log entries. False if the store has no way to."""
+
+    @abstractmethod
     async def close(self) -> None: ...
 
 

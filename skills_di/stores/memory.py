@@ -3,30 +3,14 @@
 import json
 import os
 import time
-from collections import OrderedDict, deque
+from collections import deque
 from collections.abc import Sequence
-from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from skills_di.plain_arguments import require_values
 from skills_di.records import Cursor, Lease, LogEntry, Page, Row, SessionInfo, ToolVersion
-from skills_di.stores.locks import ProcessLock
-from skills_di.stores.refusals import check_id, check_limit, in_use, lease_lost, not_yours
-
-
-@dataclass(slots=True)
-class _Session:
-    owner: str
-    epoch: str
-    rows: list[Row]
-    created: float
-    updated: float
-    token: str | None = None
-    expires: float = 0.0
-
-    @property
-    def leased(self) -> bool:
-        return self.token is not None and self.expires > time.monotonic()
+from skills_di.stores.memory_state import KeptSession, MemoryState
+from skills_di.stores.refusals import check_id, check_limit, in_use
 
 
 class MemoryStore:
@@ -34,14 +18,14 @@ class MemoryStore:
 
     def __init__(self, *, max_logs: int = 10_000) -> None:
         require_values(max_logs=max_logs)
-        self._lock = ProcessLock()
-        self._sessions = OrderedDict[str, _Session]()  # The most recently changed comes last.
+        self._memory = MemoryState()
+        self._lock, self._sessions = self._memory.lock, self._memory.sessions
         self._versions: dict[tuple[str, str], ToolVersion] = {}
         self._logs: deque[LogEntry] = deque(maxlen=max_logs)
 
     def read(self, session_id: str, owner: str, after: Cursor | None = None) -> Page | None:
         with self._lock.current:
-            session = self._owned(session_id, owner)
+            session = self._memory.owned(session_id, owner)
             if session is None:
                 return None
             start = after.position if after is not None and after.epoch == session.epoch else 0
@@ -50,10 +34,10 @@ class MemoryStore:
     def acquire(self, session_id: str, owner: str, seconds: float) -> Lease:
         token = os.urandom(16).hex()
         with self._lock.current:
-            session = self._owned(session_id, owner)
+            session = self._memory.owned(session_id, owner)
             if session is None:
-                now = time.time()
-                session = self._sessions[session_id] = _Session(owner, os.urandom(16).hex(), [], now, now)
+                now = self._memory.stamp()
+                session = self._sessions[session_id] = KeptSession(owner, os.urandom(16).hex(), [], now, now)
             elif session.leased:
                 raise in_use(session_id)
             session.token = token
@@ -62,14 +46,14 @@ class MemoryStore:
 
     def renew(self, lease: Lease, seconds: float) -> None:
         with self._lock.current:
-            self._held(lease).expires = time.monotonic() + seconds
+            self._memory.held(lease).expires = time.monotonic() + seconds
 
     def append(self, lease: Lease, rows: Sequence[Row]) -> Cursor:
         with self._lock.current:
-            session = self._held(lease)
+            session = self._memory.held(lease)
             if rows:
                 session.rows.extend(rows)
-                session.updated = time.time()
+                session.updated = self._memory.stamp()
                 self._sessions.move_to_end(lease.session_id)
             return Cursor(session.epoch, len(session.rows))
 
@@ -95,12 +79,12 @@ class MemoryStore:
 
     def delete(self, session_id: str, owner: str) -> bool:
         with self._lock.current:
-            session = self._owned(session_id, owner)
+            session = self._memory.owned(session_id, owner)
             if session is None:
                 return False
             if session.leased:
                 raise in_use(session_id)
-            del self._sessions[session_id]
+            self._memory.remove(session_id)
             self._drop_logs(session_id)
             return True
 
@@ -153,15 +137,8 @@ class MemoryStore:
     def _drop_logs(self, session_id: str) -> None:
         self._logs = deque((entry for entry in self._logs if entry.session_id != session_id), self._logs.maxlen)
 
-    def _owned(self, session_id: str, owner: str) -> _Session | None:
-        check_id(session_id)
-        session = self._sessions.get(session_id)
-        if session is not None and session.owner != owner:
-            raise not_yours(session_id)
-        return session
 
-    def _held(self, lease: Lease) -> _Session:
-        session = self._sessions.get(lease.session_id)
-        if session is None or session.token != lease.token:
-            raise lease_lost(lease.session_id)
-        return session
+def state_of(store: MemoryStore) -> MemoryState | None:
+    """None for a subclass that never called `MemoryStore.__init__`, and so keeps its sessions elsewhere."""
+    state = vars(store).get("_memory")
+    return state if isinstance(state, MemoryState) else None
