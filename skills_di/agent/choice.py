@@ -11,8 +11,8 @@ from skills_di.injection.state import Loader, Scope, Variable
 from skills_di.models import Model, OpenAIChat, OpenAIResponses
 from skills_di.models.default import default_model
 from skills_di.models.fallback import members_of
-from skills_di.models.openai.served import address_of, settings_of
 from skills_di.models.protocol import is_model
+from skills_di.models.served.model import address_of, settings_of
 
 _CHOICE = "__skills_di_model__"
 

@@ -109,7 +109,7 @@ async def test_a_response_format_never_shuts_tools_out(fake, stream, step, tools
 
 
 async def test_the_hosted_api_gets_tools_and_a_format_together(fake, monkeypatch):
-    monkeypatch.setattr("skills_di.models.openai.endpoint._HOSTED", "127.0.0.1")
+    monkeypatch.setattr("skills_di.models.served.endpoint._HOSTED", "127.0.0.1")
     await ask(OpenAIChat("m", base_url=fake.url, api_key="k"), tools=[COUNT], output_schema=CLOSED)
     assert [request.body.keys() >= {"tools", "response_format"} for request in fake.requests] == [True]
 

@@ -19,8 +19,9 @@ from skills_di.injection.plans.uses import Requirements
 from skills_di.injection.secrets import Secrets
 from skills_di.injection.state import NO_SCOPE, current_scope
 from skills_di.models import OpenAIChat, OpenAIResponses
-from skills_di.models.openai import chat, endpoint
-from skills_di.models.openai.served import settings_of
+from skills_di.models.openai import chat
+from skills_di.models.served import endpoint
+from skills_di.models.served.model import settings_of
 from skills_di.testing import ScriptedModel
 from tests.models.asking import CLOSED, COUNT, answered, ask, user
 from tests.models.test_pool import until

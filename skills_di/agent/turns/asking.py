@@ -9,7 +9,7 @@ from skills_di.events import Event, TextDelta
 from skills_di.injection.running.supervision import in_context
 from skills_di.messages import ModelReply, ModelRequest
 from skills_di.models import Model
-from skills_di.models.openai.endpoint import model_is_scoped
+from skills_di.models.served.endpoint import model_is_scoped
 from skills_di.tools.calling.frame import Frame
 
 Emit = Callable[[Event], None]

@@ -6,10 +6,10 @@ from typing import Any
 
 from skills_di.messages import Message, ModelCall, ModelReply, ModelRequest, ToolDefinition
 from skills_di.models.http.encoding import BodyEncoder, decode, expect
-from skills_di.models.openai.endpoint import Endpoint
-from skills_di.models.openai.reader import ReplyReader, check_not_refused, model_call, usage_of
-from skills_di.models.openai.served import ServedModel
 from skills_di.models.openai.strict import is_strict
+from skills_di.models.served.endpoint import Endpoint
+from skills_di.models.served.model import ServedModel
+from skills_di.models.served.reader import ReplyReader, check_not_refused, model_call, usage_of
 
 
 class OpenAIChat(ServedModel):

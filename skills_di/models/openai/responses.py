@@ -7,11 +7,11 @@ from skills_di.errors import ModelError
 from skills_di.messages import ModelReply, ModelRequest, ToolDefinition
 from skills_di.models.http.encoding import BodyEncoder, expect
 from skills_di.models.http.failures import error_text
-from skills_di.models.openai.endpoint import Endpoint
 from skills_di.models.openai.items import input_items, native_of, text_of
-from skills_di.models.openai.reader import ReplyReader, check_not_refused, model_call, usage_of
-from skills_di.models.openai.served import ServedModel
 from skills_di.models.openai.strict import is_strict
+from skills_di.models.served.endpoint import Endpoint
+from skills_di.models.served.model import ServedModel
+from skills_di.models.served.reader import ReplyReader, check_not_refused, model_call, usage_of
 
 
 class OpenAIResponses(ServedModel):

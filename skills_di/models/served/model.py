@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from skills_di.errors import ModelError, UsageError
 from skills_di.injection.settings import Setting, is_loader
 from skills_di.messages import ModelReply, ModelRequest
-from skills_di.models.openai.destination import Destination, TextOrLoader, takes_no_loader
-from skills_di.models.openai.endpoint import Endpoint
-from skills_di.models.openai.reader import ReplyReader
 from skills_di.models.protocol import Model
+from skills_di.models.served.destination import Destination, TextOrLoader, takes_no_loader
+from skills_di.models.served.endpoint import Endpoint
+from skills_di.models.served.reader import ReplyReader
 
 if TYPE_CHECKING:
     from openai import AsyncOpenAI

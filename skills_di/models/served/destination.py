@@ -15,7 +15,7 @@ from skills_di.injection.secrets import Secrets
 from skills_di.injection.settings import Setting, is_loader, marker_for
 from skills_di.injection.state import Loader, current_scope
 from skills_di.messages import ModelReply
-from skills_di.models.openai.endpoint import HOSTED_URL, Endpoint, model_is_scoped, split_url
+from skills_di.models.served.endpoint import HOSTED_URL, Endpoint, model_is_scoped, split_url
 
 if TYPE_CHECKING:
     from openai import AsyncOpenAI

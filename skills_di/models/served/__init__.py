@@ -1,0 +1,1 @@
+"""What every model behind an HTTP API shares, whichever protocol it speaks."""
