@@ -18,6 +18,7 @@ from skills_di.messages import ToolCall
 from skills_di.tools.audit.logs import log_calls
 from skills_di.tools.calling.current import Call, current_call, data_tables, progress
 from skills_di.tools.calling.policy import Decision
+from skills_di.tools.calling.queries import query_slot
 from skills_di.tools.calling.tables import DataTables
 from skills_di.tools.decorators import tool_method, view_action
 from skills_di.tools.results import ToolResult
@@ -52,6 +53,7 @@ __all__ = [
     "lifetime",
     "log_calls",
     "progress",
+    "query_slot",
     "scope",
     "tool_method",
     "view_action",

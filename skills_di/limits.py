@@ -33,6 +33,14 @@ class Limits:
     """How many idle stored sessions keep state that is in memory only. Past it, the least recently used is closed."""
     held_identities: int = 1000
     """How many values each `@lifetime("identity")` loader keeps. Past it, the least recently used closes when idle."""
+    threads_per_identity: int = 64
+    """How many sync calls one identity or, with none, one session runs at once, those that timed out included."""
+    sandboxes_per_identity: int = 16
+    """The same, for code tools."""
+    queries_per_identity: int = 4
+    """The same, for the calls that hold a `query_slot`: those of `Tables`, `Database` and `Memory`."""
+    drain_seconds: float = 10.0
+    """How long closing waits for running turns, and then closing and exit for a sync write that was cancelled."""
     lease_seconds: float = 30.0
     """How long after a crash a stored session stays closed to other writers."""
 
@@ -40,7 +48,7 @@ class Limits:
         for field in fields(self):
             value = getattr(self, field.name)
             if value is not None or field.default is not None:
-                require_positive(field.name, value, whole=field.name != "lease_seconds")
+                require_positive(field.name, value, whole=not field.name.endswith("_seconds"))
         if self.lease_seconds > 86_400:
             raise DeclarationError("`lease_seconds` is at most 86,400. A running turn renews its lease by itself.")
 

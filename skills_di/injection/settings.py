@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from contextvars import Context
+from functools import partial
 from typing import Any
 
 from fast_depends.dependencies import Dependant
@@ -18,6 +19,11 @@ from skills_di.injection.running.threads import finish
 from skills_di.injection.state import NO_SCOPE, Loader, Scope, current_scope
 
 Then = Callable[[Any], Awaitable[Any]]
+
+
+def _resting(run: Run, then: Then, value: Any) -> Awaitable[Any]:
+    run.rest()  # A turn that held a place here could leave none for its own calls.
+    return then(value)
 
 
 def is_marker(given: object) -> bool:
@@ -59,7 +65,8 @@ class Setting:
         scope = context.get(current_scope, NO_SCOPE)
         plan = self.plan(scope)
         if plan.needs_task:
-            return await supervise(plan, context, (then,), {})
+            run = Run(asyncio.get_running_loop())
+            return await supervise(plan, context, (then and partial(_resting, run, then),), {}, run=run)
         return await in_context(context, Run().call_async(plan, scope, (then,), {}))
 
     @asynccontextmanager

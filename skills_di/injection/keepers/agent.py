@@ -11,7 +11,7 @@ from skills_di.injection.plans.graph import Kept
 from skills_di.injection.running.run import Run
 from skills_di.injection.running.threads import lock, wait_for
 from skills_di.injection.secrets import Secrets
-from skills_di.injection.state import NO_SCOPE, Override, Scope, default_of
+from skills_di.injection.state import NO_SCOPE, Override, Scope, being_built, default_of
 from skills_di.limits import Limits
 
 _DEFAULTS = Limits()
@@ -75,6 +75,7 @@ class AgentKeeper(Keeper):
     def _find(self, kept: Kept, run: Run, scope: Scope, loop: Loop) -> Steps:
         recipe = self.check(kept, scope)
         cell, _ = self._claim(recipe.key, kept, recipe, self.scope, loop)
+        cell.is_setup |= scope is self.scope and not being_built.get()
         value = yield cell
         if scope is not self.scope:
             refuse_change(kept, recipe, (yield from cell.reads.first_change(scope)))

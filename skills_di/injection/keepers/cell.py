@@ -12,7 +12,9 @@ from weakref import WeakSet
 
 from skills_di.injection.keepers.reads import Reads
 from skills_di.injection.running.run import Run
-from skills_di.injection.running.threads import Outcome, after_fork, capture, keep_for_ever, lock, pool, wait_for
+from skills_di.injection.running.shares import Place, current_share
+from skills_di.injection.running.threads import Outcome, after_fork, capture, keep_for_ever, lock, wait_for
+from skills_di.injection.running.workers import submit
 from skills_di.injection.secrets import Secrets
 from skills_di.injection.state import being_built, current_scope
 
@@ -35,6 +37,8 @@ class Cell:
         self._process = os.getpid()
         self.users = 0
         """How many calls, and other cells, are using the value."""
+        self.is_setup = False
+        """True if the agent asked for it itself, as for a skill's setup. Any tool may then rely on it."""
         self._build = build
         self._context = context
         self._run = Run(loop, lasting=True)
@@ -47,6 +51,16 @@ class Cell:
     def usable(self) -> bool:
         """False once it has closed or its loop has, and in a forked child, where it is still the parent's."""
         return self._process == os.getpid() and not (self.closed.done() or (self.loop and self.loop.is_closed()))
+
+    @property
+    def needs(self) -> tuple["Cell", ...]:
+        """Those that it is built from."""
+        return self._run.cells
+
+    @property
+    def is_blocked(self) -> bool:
+        """True while it is built on a thread, which nothing can stop."""
+        return self.usable and not self.built.done() and (self.loop is None or self._run.thread is not None)
 
     def value_sync(self) -> Any:
         """Build it, or wait for whoever does. An async one must not be waited for on its own loop."""
@@ -65,7 +79,8 @@ class Cell:
             elif self.loop is not None:
                 self.loop.call_soon_threadsafe(self._start_task)
             elif blocking:
-                pool().submit(self._build_sync)
+                place = Place(self._context.get(current_share), "threads_per_identity")
+                submit(self._build_sync, place=place).give_up()  # It is nobody's write, so exit need not wait.
             else:
                 self._build_sync()
         return (await wait_for(self.built)).unwrap()
@@ -85,6 +100,7 @@ class Cell:
 
     def _forget_first_caller(self) -> None:
         self.reads.finish()
+        self._run.rest()
         being_built.set((self,))  # The values that waited for this one may close long before it does.
 
     def _start_task(self) -> None:
@@ -103,7 +119,7 @@ class Cell:
         except BaseException as error:
             failure = error
         else:
-            if not (self._run.has_open_loaders or self._run.on_thread):
+            if not (self._run.has_open_loaders or self._run.thread):
                 self._task = None
                 return
             await self._wait_until_cancelled()

@@ -2,7 +2,7 @@
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Hashable
+from collections.abc import Callable, Container, Generator, Hashable, Iterable
 from contextlib import closing
 from contextvars import Context, ContextVar, copy_context
 from types import MethodType
@@ -63,7 +63,11 @@ class Keeper(ABC):
                     needed = steps.send(answer)
                 except StopIteration as found:
                     return found.value
-                answer = needed.value_sync() if isinstance(needed, Cell) else _load_if_possible(needed, run.loop)
+                if isinstance(needed, Cell):
+                    run.note_use(needed)
+                    answer = needed.value_sync()
+                else:
+                    answer = _load_if_possible(needed, run.loop)
 
     async def get_async(self, kept: Kept, run: Run, scope: Scope, blocking: bool = False) -> Any:
         """The value. With `blocking`, sync loaders run on a thread."""
@@ -75,6 +79,7 @@ class Keeper(ABC):
                 except StopIteration as found:
                     return found.value
                 if isinstance(needed, Cell):
+                    run.note_use(needed)
                     answer = await needed.value(blocking=blocking)
                 else:
                     answer = await load(needed, copy_context(), blocking=blocking)
@@ -134,17 +139,36 @@ class Keeper(ABC):
         """Those that close when this one does, in order."""
         return [self]
 
-    async def close(self) -> None:
-        """Close every value. If one fails, the rest still close before its error is raised."""
+    def cells(self) -> list[Cell]:
+        """Its own, and those of the keepers that close with it."""
+        with lock:
+            return [cell for keeper in self.keepers() for cell in keeper._cells.values()]  # noqa: SLF001
+
+    async def close(self, in_use: Container[Cell] = (), spare: Callable[[Cell], object] = id) -> None:
+        """Close every value. If one fails, the rest still close before its error is raised.
+
+        Those `in_use` are handed to `spare` instead, in the order in which to close them.
+        """
         failures = []
         for keeper in self.keepers():
             for cell in keeper.take_cells():
-                if (error := (await wait_for(cell.close())).error) is not None:
+                if cell in in_use:
+                    spare(cell)
+                elif (error := (await wait_for(cell.close())).error) is not None:
                     failures.append((error, cell.secrets))
         if failures:
             error, secrets = failures[0]
             secrets.keep_out_of(error)
             raise error
+
+
+def with_what_they_need(cells: Iterable[Cell]) -> set[Cell]:
+    found, pending = set(), list(cells)
+    while pending:
+        if (cell := pending.pop()) not in found:
+            found.add(cell)
+            pending += cell.needs
+    return found
 
 
 def refuse_waiting_for_itself(cell: Cell) -> None:

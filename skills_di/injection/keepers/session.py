@@ -11,6 +11,7 @@ from skills_di.injection.keepers.reads import Reads
 from skills_di.injection.keepers.recipes import Recipe, recipe_for
 from skills_di.injection.plans.graph import Kept
 from skills_di.injection.running.run import Run
+from skills_di.injection.running.shares import Share, current_share
 from skills_di.injection.running.threads import lock
 from skills_di.injection.secrets import Secrets
 from skills_di.injection.state import Scope
@@ -58,6 +59,9 @@ class SessionKeeper(Keeper):
     def _context(self, recipe: Recipe, scope: Scope) -> tuple[Context, Reads]:
         context, caller = Context(), copy_context()
         context.run(self.install, scope)
+        if (share := current_share.get()) is not None:
+            # Each loader has places of its own, as the calls that wait for its value may hold all of the others.
+            context.run(current_share.set, Share(share.limits, (share.tenant, recipe.key)))
         for variable in recipe.variables:
             if variable in caller:
                 context.run(variable.set, caller[variable])

@@ -1,1 +1,1 @@
-"""Running a plan: its threads, its clean-up, and its time limit."""
+"""Running a plan: its threads, its share of them, its clean-up, and its time limit."""

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 import types
 from collections.abc import Callable, Coroutine, Generator, Mapping
 from concurrent.futures import Future
@@ -11,7 +12,9 @@ from typing import Any
 from skills_di.injection.plans.compiler import Mode
 from skills_di.injection.plans.injector import Plan, Purpose, reader_of
 from skills_di.injection.running.run import Run
-from skills_di.injection.running.threads import Outcome, capture, finish, pool
+from skills_di.injection.running.shares import Place, current_share
+from skills_di.injection.running.threads import Outcome, finish
+from skills_di.injection.running.workers import BRIEF_SECONDS, Job, PinnedThread, submit
 from skills_di.injection.state import NO_SCOPE, Variable, current_scope
 
 GRACE_SECONDS = 1.0
@@ -33,16 +36,18 @@ async def supervise(
     *,
     run: Run | None = None,
     timeout: float | None = None,
-    on_detach: Callable[[Future[Any]], None] | None = None,
+    on_detach: Callable[[Job[Any]], None] | None = None,
 ) -> Any:
     """Run the plan in `context`: on a worker thread if it is sync, else in a task.
+
+    A thread takes a place in the context's share, and the wait for one counts towards the timeout.
 
     On a timeout or cancellation its generator loaders see that error. A thread cannot be stopped, so a call may outlast
     this function; `on_detach` then gets a future that is done when the call, clean-up included, has ended.
     """
     loop = asyncio.get_running_loop()
     run, scope = run or Run(loop), context.get(current_scope, NO_SCOPE)
-    job: Future[Any] | None = None
+    job: Job[Any] | None = None
     work: asyncio.Future[Outcome[Any]]
 
     async def in_task() -> Outcome[Any]:
@@ -52,7 +57,8 @@ async def supervise(
             return Outcome(error=error)
 
     if plan.mode is Mode.SYNC:
-        job = pool().submit(context.run, capture, run.call, plan, scope, args, kwargs)
+        place = Place(context.get(current_share), "threads_per_identity")
+        job = submit(context.run, run.call_on_worker, plan, scope, args, kwargs, place=place)
         work = asyncio.wrap_future(job)
     else:
         work = loop.create_task(in_task(), context=context)
@@ -63,14 +69,14 @@ async def supervise(
         if not work.done():
             await asyncio.wait([work], timeout=timeout)
     except asyncio.CancelledError:
-        run.stopped = asyncio.CancelledError()
-        await _stop(run, work, job, GRACE_SECONDS if job or run.on_thread else None, on_detach)
+        run.stop(asyncio.CancelledError())
+        await _stop(run, work, job, GRACE_SECONDS if job or run.thread else None, on_detach)
         raise
     if work.done():
         return work.result().unwrap()
     message = f"the call did not end within {timeout:g} seconds"
-    run.stopped = TimedOut(message)
-    await _stop(run, work, job, 0 if job or run.on_thread else GRACE_SECONDS, on_detach)
+    run.stop(TimedOut(message))
+    await _stop(run, work, job, 0 if job or run.thread else GRACE_SECONDS, on_detach)
     raise TimedOut(message)
 
 
@@ -107,33 +113,60 @@ def load_sync(implicit: Variable, loop: asyncio.AbstractEventLoop | None = None)
 async def _stop(
     run: Run,
     work: asyncio.Future[Outcome[Any]],
-    job: Future[Any] | None,
+    job: Job[Any] | None,
     patience: float | None,
-    on_detach: Callable[[Future[Any]], None] | None,
+    on_detach: Callable[[Job[Any]], None] | None,
 ) -> None:
     def report(ended: asyncio.Future[Outcome[Any]] | Future[Outcome[Any]]) -> None:
         error = None if ended.cancelled() else ended.result().error
-        if error is not None and error is not run.stopped:
+        if error is not None and error is not run.stopped and not isinstance(error, asyncio.CancelledError):
             # Only its type: its text may hold a secret.
             logger.error("a stopped call failed in its clean-up with %s", type(error).__name__)
 
+    if job is not None and job.cancel():  # It was still waiting for its place.
+        return
     (job or work).add_done_callback(report)
+    cancels = 0
     if job is None and not run.closing:
-        work.cancel()
+        cancels += work.cancel()
     try:
         await finish(work, patience)
     finally:
         if not work.done():
-            ended = job or _end_of(work)
+            ended = job or _end_of(work, run.thread)
+            ended.run = run
+            ended.give_up(0 if isinstance(run.stopped, TimedOut) else run.drain_seconds)
             if job is not None:
                 work.cancel()  # Or the thread would report to this event loop, which may have closed by then.
+            elif run.thread is not None and isinstance(work, asyncio.Task):
+                run.thread.job.deadline = ended.deadline
+                _desert_when_the_loop_ends(work, run.thread, is_ending=work.cancelling() > cancels)
             if on_detach is not None:
                 on_detach(ended)
 
 
-def _end_of(task: asyncio.Future[Any]) -> Future[None]:
-    ended: Future[None] = Future()
+def _end_of(task: asyncio.Future[Any], thread: PinnedThread | None) -> Job[None]:
+    ended: Job[None] = Job()
+    _keep_until_done(task)
+    task.add_done_callback(
+        lambda _: (thread.job if thread else task).add_done_callback(lambda _: ended.set_result(None))
+    )
+    return ended
+
+
+def _desert_when_the_loop_ends(work: asyncio.Task[Any], thread: PinnedThread, *, is_ending: bool) -> None:
+    """`asyncio.run` cancels every task and waits for them all, and this one waits for a thread that may never end."""
+
+    def desert() -> None:
+        work.get_loop().call_later(max(thread.job.deadline - time.monotonic(), BRIEF_SECONDS), thread.desert)
+
+    if is_ending:
+        desert()
+    else:
+        _keep_until_done(watcher := asyncio.create_task(asyncio.wait([work])))
+        watcher.add_done_callback(lambda _: desert() if watcher.cancelled() else None)
+
+
+def _keep_until_done(task: asyncio.Future[Any]) -> None:
     _detached.add(task)
     task.add_done_callback(_detached.discard)
-    task.add_done_callback(lambda _: ended.set_result(None))
-    return ended

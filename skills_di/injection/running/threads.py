@@ -1,4 +1,4 @@
-"""The tools' own thread pool, and waiting that cancellation cannot cut short."""
+"""Threads for housekeeping, such as writing a log, and waiting that cancellation cannot cut short."""
 
 import asyncio
 import os
@@ -7,14 +7,13 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import Context, ContextVar, Token, copy_context
 from functools import cache
-from queue import SimpleQueue
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import anyio
 
 T = TypeVar("T")
 MAX_THREADS = 1024
-"""Threads start only when none is idle. The cap is high so that one session's slow tools do not hold up another's."""
+"""Threads start only when none is idle. No tool runs on one, so housekeeping never waits for a tool."""
 _ABSENT = object()
 
 
@@ -59,7 +58,7 @@ if hasattr(os, "register_at_fork"):
 
 @cache
 def pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(MAX_THREADS, thread_name_prefix="skills-di")
+    return ThreadPoolExecutor(MAX_THREADS, thread_name_prefix="skills-di-housekeeping")
 
 
 after_fork(pool.cache_clear)
@@ -108,38 +107,3 @@ class Mirror:
             self._tokens.setdefault(variable, variable.set(value))
         for variable in [variable for variable in self._tokens if variable not in other]:
             variable.reset(self._tokens.pop(variable))
-
-
-class PinnedThread:
-    """One pool thread, held for all the blocking steps of one call, which share the calling task's context.
-
-    sqlite3 connections belong to the thread that opened them, so loaders, body and clean-up stay on this one.
-    """
-
-    def __init__(self, *, lasting: bool = False) -> None:
-        """A `lasting` one is a daemon. At exit Python waits for the pool's threads, which would be for ever."""
-        self._jobs: SimpleQueue[tuple[Callable[[], Any], Context, Future[Any]] | None] = SimpleQueue()
-        self._mirror = Mirror()
-        if lasting:
-            threading.Thread(target=Context().run, args=[self._serve], name="skills-di-kept", daemon=True).start()
-        else:
-            pool().submit(Context().run, self._serve)
-
-    def _serve(self) -> None:
-        mirror = Mirror()
-        while (job := self._jobs.get()) is not None:
-            function, context, done = job
-            mirror.follow(context)
-            done.set_result((capture(function), copy_context()))
-
-    async def run(self, function: Callable[[], T]) -> T:
-        """A thread cannot be interrupted, so a cancellation is raised only when the function has ended."""
-        done: Future[tuple[Outcome[T], Context]] = Future()
-        self._jobs.put((function, copy_context(), done))
-        await finish(asyncio.wrap_future(done))
-        outcome, context = done.result()
-        self._mirror.follow(context)
-        return outcome.unwrap()
-
-    def release(self) -> None:
-        self._jobs.put(None)

@@ -6,8 +6,9 @@ from typing import Any
 from skills_di.errors import ScopeMismatch
 from skills_di.injection.implicit import Implicit
 from skills_di.injection.keepers.session import SessionKeeper
+from skills_di.injection.running.shares import Share, current_share
 from skills_di.injection.running.threads import lock
-from skills_di.injection.state import Override
+from skills_di.injection.state import Override, being_built
 from skills_di.tools.calling.identity import Identity
 from skills_di.tools.calling.runtime import Runtime
 from skills_di.tools.results import Effects, Rows
@@ -51,6 +52,14 @@ class Conversation:
             self.runtime.note_served(identity)
         self.admit(identity)
 
+    def share(self, identity: Identity) -> Share:
+        """For a call or hook that starts here: its identity's or, with none, its caller's or this conversation's."""
+        outer, runtime = current_share.get(), self.runtime
+        if outer is None:
+            # The calls that wait for a long-lived value may hold every place at the top.
+            return Share(runtime.limits, (id(runtime), identity or self.party), len(being_built.get()))
+        return Share(runtime.limits, (id(runtime), identity), outer.depth) if identity else outer
+
     def apply(self, effects: Effects) -> None:
         for name, rows in effects.tables:
             self.tables.setdefault(name, []).extend(rows)
@@ -62,7 +71,8 @@ class Conversation:
 
     async def close_soon(self) -> None:
         """Close now or, if a call that was given up still runs, in the background when it ends."""
-        if self.keeper.keeps_values and not self.runtime.straggling(self.party):
+        is_blocked = self.keeper.keeps_values and any(cell.is_blocked for cell in self.keeper.cells())
+        if self.keeper.keeps_values and not is_blocked and not self.runtime.straggling(self.party):
             await self.close()
         else:
             self.runtime.close_in_background(self.keeper, self.party)

@@ -98,6 +98,7 @@ async def _run(screening: Screening, gate: Gate) -> Finished:
     args, kwargs = blueprint.call_form(screening.values)
     if blueprint.writes:
         screening.active.note_write()
+        run.drain_seconds = screening.frame.limits.drain_seconds
     try:
         plan = blueprint.injector.plan(context[current_scope], Purpose.TOOL, len(args), kwargs)
         screening.nodes |= plan.nodes
@@ -105,17 +106,20 @@ async def _run(screening: Screening, gate: Gate) -> Finished:
         value = await supervise(plan, context, args, kwargs, run=run, timeout=timeout, on_detach=detach)
     except (Exception, SystemExit, asyncio.CancelledError) as error:
         screening.active.has_ended = True
+        began = run.began and not screening.active.is_queued
+        may_have_written = (blueprint.writes and began) or screening.active.has_written or screening.attempt.has_started
         if run.stopped is None:
             _collect_settings(before, context, screening.effects)
         else:  # It was given up, and may still be running. Only what it has spent counts.
             screening.effects = Effects(usage=list(screening.effects.usage))
             if isinstance(error, asyncio.CancelledError):
-                text = f"Error: {interrupted(writes=blueprint.writes)}"
+                text = f"Error: {interrupted(writes=may_have_written)}"
                 await _finish(screening, gate, ToolResult(text, True, exception=error))
                 raise
         is_unknown = (
             blueprint.writes and run.began and (run.has_returned or screening.active.has_written or got_no_reply(error))
         )
+        is_unknown = may_have_written if isinstance(error, TimedOut) else is_unknown
         return await _finish(screening, gate, _failure(screening, error, is_unknown=is_unknown))
     screening.active.has_ended = True
     _collect_settings(before, context, screening.effects)
@@ -155,7 +159,7 @@ def _failure(screening: Screening, error: BaseException, *, is_unknown: bool = F
     if isinstance(error, ToolError):
         text = f"Error: {error}"
     elif isinstance(error, TimedOut):
-        text = f"Error: the call timed out: {error}. {UNKNOWN if screening.blueprint.writes else ''}".rstrip()
+        text = f"Error: the call timed out: {error}. {UNKNOWN if is_unknown else ''}".rstrip()
     else:
         logs.report(f"tool `{screening.attempt.tool}` failed", error, frame.secrets)
         text = f"{FAILED} {UNKNOWN}" if is_unknown else FAILED

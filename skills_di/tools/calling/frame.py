@@ -3,7 +3,6 @@
 import asyncio
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future
 from contextlib import AsyncExitStack, suppress
 from contextvars import Context, ContextVar, copy_context
 from dataclasses import dataclass, field
@@ -12,7 +11,9 @@ from typing import Any, Self
 from skills_di.errors import LimitExceeded
 from skills_di.events import ToolProgress
 from skills_di.injection.implicit import Implicit
+from skills_di.injection.running.shares import Share, current_share
 from skills_di.injection.running.supervision import load
+from skills_di.injection.running.workers import Job
 from skills_di.injection.settings import Setting
 from skills_di.injection.state import Override, Scope, current_scope, defaults_of
 from skills_di.tools.audit.logs import Log, active_log, report
@@ -43,6 +44,8 @@ class Active:
     """A task that the call started may outlive it."""
     has_written: bool = False
     """True once a call inside this one has started a write, however that ended."""
+    is_queued: bool = False
+    """True while its body does nothing but wait for a sandbox."""
     calls_made: dict[str, int] = field(default_factory=dict)
 
     @property
@@ -166,7 +169,7 @@ class Frame:
     def new_context(self, now: Active | None = None) -> Context:
         """A context for one call or hook, so that whatever it sets reaches no other."""
         context = self.context.copy()
-        context.run(self._install, now or Active(self))
+        context.run(self._install, now or Active(self), self.conversation.share(self.identity))
         return context
 
     def callers_context(self) -> Context:
@@ -175,12 +178,13 @@ class Frame:
         context.run(self.conversation.keeper.install, self.scope_now())
         return context
 
-    def _install(self, now: Active) -> None:
+    def _install(self, now: Active, share: Share) -> None:
         self.conversation.keeper.install(self.scope_now(now.effects))
         for pending in now.effects:
             for variable, value in pending.variables.items():
                 variable.set(value)
         active.set(now)
+        current_share.set(share)
         active_log.set(self.log)
 
     async def holds(self, condition: Condition, effects: Sequence[Effects] = ()) -> bool:
@@ -220,7 +224,7 @@ class Frame:
                 with suppress(Exception):  # It fails again, and is reported, if a tool needs it.
                     self.secrets.add(await load(implicit, context, blocking=True, timeout=SECRET_SECONDS))
 
-    def note_straggler(self, writes: bool, ended: Future[Any]) -> None:
+    def note_straggler(self, writes: bool, ended: Job[Any]) -> None:
         """A call was given up but still runs. Its callers' later calls must wait for it too."""
         for frame in (*self.callers, self):
             frame.runtime.note_straggler(frame.conversation.party, writes, ended)

@@ -35,6 +35,9 @@ class Identity:
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Identity) and self._snapshots == other._snapshots
 
+    def __hash__(self) -> int:
+        return hash(frozenset(self._snapshots.items()))
+
     def __bool__(self) -> bool:
         return bool(self.values)
 

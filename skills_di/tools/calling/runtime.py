@@ -3,18 +3,22 @@
 import asyncio
 import os
 import threading
+import time
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
-from concurrent.futures import Future, wait
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from skills_di.errors import DeclarationError, UnboundError
 from skills_di.injection.callables.signatures import EMPTY
 from skills_di.injection.implicit import Implicit, all_implicits
 from skills_di.injection.keepers.agent import AgentKeeper
-from skills_di.injection.keepers.keeper import Keeper
+from skills_di.injection.keepers.cell import Cell
+from skills_di.injection.keepers.keeper import Keeper, with_what_they_need
 from skills_di.injection.keepers.session import SessionKeeper
+from skills_di.injection.running.run import Run
 from skills_di.injection.running.threads import finish, wait_for
+from skills_di.injection.running.workers import BRIEF_SECONDS, Job, submit_after
 from skills_di.injection.secrets import Secrets
 from skills_di.injection.state import Defaults, Override, Scope, current_scope, default_of, defaults_of
 from skills_di.limits import Limits
@@ -22,6 +26,8 @@ from skills_di.tools.audit.logs import Log, logger, report
 from skills_di.tools.audit.tracing import Tracing
 from skills_di.tools.calling.identity import Identity, agreed_identity, agreed_identity_sync
 from skills_di.tools.calling.policy import read_policy
+
+_POLL_SECONDS = 0.01
 
 
 class Runtime:
@@ -46,7 +52,7 @@ class Runtime:
         """Those that tools, the policy and the toolbox's own scopes are declared to use, by name."""
         self.providers: list[Defaults] = []
         """Those that tools are injected with."""
-        self.stragglers: dict[object, tuple[Future[Any], object, bool, int]] = {}
+        self.stragglers: dict[object, tuple[Job[Any], object, bool, int]] = {}
         """Calls that were given up but still run: each one's end, its party, whether it writes, and its process."""
         self.required = read_required(require)
         self._deferred: set[asyncio.Task[None]] = set()
@@ -120,12 +126,12 @@ class Runtime:
                 "their sessions and notes. If that is not meant, pass the identity in scopes=[...]."
             )
 
-    def note_straggler(self, party: object, writes: bool, ended: Future[Any]) -> None:
+    def note_straggler(self, party: object, writes: bool, ended: Job[Any]) -> None:
         key = object()
         self.stragglers[key] = (ended, party, writes, os.getpid())
         ended.add_done_callback(lambda _: self.stragglers.pop(key, None))
 
-    def straggling(self, party: object = None, *, writes_only: bool = False) -> list[Future[Any]]:
+    def straggling(self, party: object = None, *, writes_only: bool = False) -> list[Job[Any]]:
         """The ends of one party's stragglers, or of everyone's. One from before a fork never ends in the child."""
         return [
             ended
@@ -147,36 +153,73 @@ class Runtime:
             except Exception as error:
                 report("a loader of skills failed to close", error, secrets)
 
-        closed: Future[None] = Future()
+        closed: Job[None] = Job()
+        closed.deadline = max(ended.deadline for ended in ends)
         self.note_straggler(party, False, closed)  # So that what it uses in its turn stays open for it.
         self._deferred.add(task := asyncio.create_task(later()))
         task.add_done_callback(self._deferred.discard)
         task.add_done_callback(lambda _: closed.set_result(None))
 
     async def close(self, keeper: Keeper | None = None, party: object = None) -> None:
-        """Close one conversation's long-lived values or, by default, all. A cancellation does not cut this short."""
+        """Close one conversation's long-lived values or, by default, all.
+
+        The wait for stragglers is bounded, and a cancellation ends it. It does not cut the closing itself short.
+        """
         keeper = keeper or self.keeper
-
-        async def close() -> None:
-            for ended in self.straggling(party):  # They may still be using what is about to close.
-                await wait_for(ended)
-            await keeper.close()
-
-        if keeper.keeps_values or self._deferred:
-            closing = asyncio.ensure_future(close())
+        if not (keeper.keeps_values or self._deferred or self.stragglers):
+            return
+        try:
+            brief = time.monotonic() + BRIEF_SECONDS
+            while (deadline := self._waiting_until(keeper, party, brief)) > time.monotonic():
+                await asyncio.sleep(min(_POLL_SECONDS, deadline - time.monotonic()))
+        finally:
+            closing = asyncio.ensure_future(self._close_around_stragglers(keeper, party))
             await finish(closing)
             closing.result()
+
+    def _waiting_until(self, keeper: Keeper, party: object, brief: float) -> float:
+        deadlines = [max(ended.deadline, brief) for ended in self.straggling(party)]
+        return max(deadlines, default=brief if any(cell.is_blocked for cell in keeper.cells()) else 0)
+
+    async def _close_around_stragglers(self, keeper: Keeper, party: object) -> None:
+        """Close now what none of them uses, and the rest when they have ended."""
+        stragglers, cells = self.straggling(party), keeper.cells()
+        blocked = [cell for cell in cells if cell.is_blocked]
+        # One with no run is the closing of skills that a loader gave, which may hold any value.
+        used = [cell for ended in stragglers for cell in (ended.run.cells if ended.run else cells)]
+        # A tool reaches what its skill set up through `self`, so no plan shows that.
+        used += [cell for cell in cells if cell.is_setup] if stragglers else []
+        spared: list[Cell] = []
+        try:
+            await keeper.close(with_what_they_need([*used, *blocked]), spared.append)
+        finally:
+            if spared:
+                logger.warning("a call that was given up still runs. What it uses is closed if and when it ends.")
+                later = _after(stragglers, blocked, partial(_close_all, spared))
+                later.run = Run()
+                later.run.cells = tuple(spared)
+                self.note_straggler(party, False, later)
 
     def close_in_background(self, keeper: SessionKeeper, party: object) -> None:
         """`close`, for a finaliser. That may run on any thread at any point, so it must not take a lock or wait."""
 
         def close() -> None:
-            wait(self.straggling(party))
-            keeper.close_sync()
+            _after(self.straggling(party), [cell for cell in keeper.cells() if cell.is_blocked], keeper.close_sync)
 
         if keeper.keeps_values:
             with suppress(RuntimeError):  # The interpreter is shutting down.
                 threading.Thread(target=close, daemon=True).start()
+
+
+def _after(stragglers: list[Job[Any]], blocked: list[Cell], close: Callable[[], None]) -> Job[None]:
+    deadline = max((ended.deadline for ended in stragglers), default=0)
+    return submit_after([*stragglers, *(cell.built for cell in blocked)], close, deadline)
+
+
+def _close_all(cells: list[Cell]) -> None:
+    for cell in cells:
+        if (error := cell.close().result().error) is not None:
+            report("a long-lived value failed to close", error, cell.secrets)
 
 
 def read_required(require: Iterable[Implicit[Any]]) -> tuple[Implicit[Any], ...]:

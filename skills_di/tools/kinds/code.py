@@ -10,6 +10,7 @@ from skills_di.injection.callables.casting import Caster
 from skills_di.injection.callables.signatures import Parameter
 from skills_di.injection.markers import IgnoreDepends
 from skills_di.injection.plans.injector import Injector
+from skills_di.injection.running.shares import Place, current_share, one_level_deeper
 from skills_di.json_values import to_json_value
 from skills_di.limits import require_positive
 from skills_di.messages import ToolDefinition
@@ -102,8 +103,12 @@ def _handler(
         # By way of JSON, so that the code gets data and never a live object.
         values = {key: casters[key].check(to_json_value(value)) for key, value in loaded.items()}
         call_tool = partial(call_for_value, call.frame, offer, InnerGate(call.effects))
+        place, call.is_queued = Place(current_share.get(), "sandboxes_per_identity"), True
+        await place.take()
+        call.is_queued = False
         try:
-            return await sandbox.run(arguments | values, call_tool)
+            with one_level_deeper():
+                return await sandbox.run(arguments | values, call_tool)
         except Exception as error:
             if not call.has_written:
                 raise
@@ -112,6 +117,8 @@ def _handler(
             # The warning comes first, where a long message cannot push it past the limit of a result.
             reason = f" The error: {error}" if isinstance(error, ToolError) else ""
             raise ToolError(f"The code failed after it had started a write. {UNKNOWN}{reason}") from error
+        finally:
+            place.leave()
 
     first = inspect.Parameter("_host_arguments", inspect.Parameter.POSITIONAL_ONLY)
     marked = (inspect.Parameter(key, first.KEYWORD_ONLY, default=IgnoreDepends(inject[key])) for key in casters)

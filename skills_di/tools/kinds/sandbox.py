@@ -13,7 +13,8 @@ from typing import Any
 
 from skills_di._extras import needs_extra
 from skills_di.errors import DeclarationError, SkillsError, ToolError
-from skills_di.injection.running.threads import capture, finish, on_thread, pool
+from skills_di.injection.running.threads import finish, on_thread
+from skills_di.injection.running.workers import submit
 from skills_di.tools.kinds.code_reading import Function
 
 CallTool = Callable[[str, list[Any], dict[str, Any]], Awaitable[Any]]
@@ -126,7 +127,7 @@ class _Process:
     async def step(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         """Let the code run until it ends or asks for something."""
         pid = self.session.worker_pid
-        job = pool().submit(capture, partial(function, *args, **kwargs))
+        job = submit(partial(function, *args, **kwargs))
         work = asyncio.wrap_future(job)
         try:
             return (await asyncio.shield(work)).unwrap()
