@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from skills_di._extras import needs_extra
 from skills_di.errors import DeclarationError
+from skills_di.tools.schemas.ordinary import is_ordinary
 
 if TYPE_CHECKING:
     from jsonschema.protocols import Validator
@@ -30,9 +31,11 @@ def checked_schema(tool: str, schema: Schema) -> tuple["Validator", list[Schema]
     registry: Registry[Any] = Registry()
     walk = _Walk(dialect, specification_with(dialect.ID_OF(dialect.META_SCHEMA)))
     try:
-        dialect.check_schema(schema)
+        if not (ordinary := is_ordinary(schema)):
+            dialect.check_schema(schema)
         resolver = registry.resolver_with_root(walk.specification.create_resource(schema))
-        walk.check(schema, resolver)
+        if not ordinary:
+            walk.check(schema, resolver)
         # With `$schema` left in, a reference to the root would go back to the library's own keywords.
         rules = {key: value for key, value in schema.items() if key != "$schema"}
         validator = _extended(dialect)(rules, registry=registry)
