@@ -22,6 +22,7 @@ from skills_di.tools.calling.queries import query_slot
 from skills_di.tools.calling.tables import DataTables
 from skills_di.tools.decorators import tool_method, view_action
 from skills_di.tools.results import ToolResult
+from skills_di.tools.shelf import Shelf
 from skills_di.tools.skillset import SkillSet
 from skills_di.tools.tool import Tool
 from skills_di.tools.toolbox import Toolbox
@@ -39,6 +40,7 @@ __all__ = [
     "Provider",
     "Scopes",
     "Session",
+    "Shelf",
     "SkillSet",
     "SkillsAgent",
     "SkillsError",

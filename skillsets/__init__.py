@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from skillsets._knowledge import Embedder, Knowledge, KnowledgeBase, embedder, knowledge_base
     from skillsets._memory import Memory, Note, NoteStore, note_store, sql_notes
     from skillsets._tables import TableFile, Tables, TablesEngine, table_files, tables_engine
+    from skillsets._tool_search import ToolSearch
     from skillsets._web_search import (
         SearchEngine,
         WebResult,
@@ -31,6 +32,7 @@ __all__ = [
     "TableFile",
     "Tables",
     "TablesEngine",
+    "ToolSearch",
     "WebResult",
     "WebSearch",
     "brave",
@@ -51,6 +53,7 @@ _PACKAGES = {
     "_knowledge": "Embedder Knowledge KnowledgeBase embedder knowledge_base",
     "_memory": "Memory Note NoteStore note_store sql_notes",
     "_tables": "TableFile Tables TablesEngine table_files tables_engine",
+    "_tool_search": "ToolSearch",
     "_web_search": "SearchEngine WebResult WebSearch brave brave_key search_client search_engine searxng",
 }
 

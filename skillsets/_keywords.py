@@ -3,9 +3,9 @@
 import math
 import re
 import unicodedata
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from itertools import groupby, islice, pairwise
+from itertools import chain, groupby, islice, pairwise
 
 _SATURATION = 1.2  # BM25's k1
 _LENGTH_EFFECT = 0.75  # BM25's b
@@ -28,7 +28,7 @@ _IGNORED = re.compile("[\u0300-\u036f\u0591-\u05bd\u05c1\u05c2\u064b-\u065f\u00a
 
 
 class KeywordIndex:
-    """Texts, made ready for any number of queries. It never changes, so threads may share it.
+    """Texts, made ready for any number of queries. Its answers never change, and threads may share it.
 
     Case and accents are ignored. A word also matches inside a longer one, for less, which serves for plurals and
     compounds in any language. Scripts without spaces are matched by pairs of letters, which needs no dictionary.
@@ -36,39 +36,52 @@ class KeywordIndex:
 
     def __init__(self, texts: Iterable[str]) -> None:
         self._texts = [_folded(text) for text in texts]
-        self._words = [Counter(_WORD.findall(text)) for text in self._texts]
-        # Two letters of a script without spaces are about a word.
-        lengths = [
-            1 + words.total() + len(_UNSPACED_LETTER.findall(text)) / 2
-            for text, words in zip(self._texts, self._words, strict=True)
-        ]
+        self._postings: dict[str, dict[int, float]] = defaultdict(dict)
+        """For each word, how often each text has it."""
+        lengths = []
+        for position, text in enumerate(self._texts):
+            words = _WORD.findall(text)
+            for word, count in Counter(words).items():
+                self._postings[word][position] = count
+            # Two letters of a script without spaces are about a word.
+            lengths.append(1 + len(words) + len(_UNSPACED_LETTER.findall(text)) / 2)
+        self._vocabulary = "\n".join([*self._postings, ""])
         mean = sum(lengths) / max(len(lengths), 1)
         self._damping = [_SATURATION * (1 - _LENGTH_EFFECT + _LENGTH_EFFECT * length / mean) for length in lengths]
 
     def rank(self, query: str) -> list[tuple[int, float]]:
         """The position and score of each text that holds part of the query, the best first. Ties keep their order."""
+        return sorted(self.scores(query).items(), key=lambda hit: (-hit[1], hit[0]))
+
+    def scores(self, query: str) -> dict[int, float]:
+        """`rank`, in no order."""
         scores: dict[int, float] = {}
         for term in islice(dict.fromkeys(self._terms(query)), _MOST_TERMS):
             counts = self._counts(term)
-            rarity = math.log(1 + (len(self._texts) - len(counts) + 0.5) / (len(counts) + 0.5))
+            weight = (_SATURATION + 1) * math.log(1 + (len(self._texts) - len(counts) + 0.5) / (len(counts) + 0.5))
             for position, count in counts.items():
-                score = rarity * count * (_SATURATION + 1) / (count + self._damping[position])
-                scores[position] = scores.get(position, 0) + score
-        return sorted(scores.items(), key=lambda hit: (-hit[1], hit[0]))
+                scores[position] = scores.get(position, 0) + weight * count / (count + self._damping[position])
+        return scores
 
     def _terms(self, query: str) -> Iterator[str]:
         for word in dict.fromkeys(map(_without_punctuation, _folded(query).split())):
             yield word
             # An address or a date that is there as it stands should not also find whatever shares a part of it.
-            if _UNSPACED_LETTER.search(word) or not any(word in text for text in self._texts):
+            if _UNSPACED_LETTER.search(word) or not (_WORD.fullmatch(word) or any(word in t for t in self._texts)):
                 yield from _parts(word)
 
     def _counts(self, term: str) -> dict[int, float]:
         """How often the term is in each text that has it."""
-        holders = [position for position, text in enumerate(self._texts) if term in text]
-        if _WORD.fullmatch(term):
-            return {position: self._words[position][term] or _INSIDE_A_WORD for position in holders}
-        return {position: self._texts[position].count(term) for position in holders}
+        if not _WORD.fullmatch(term):
+            return {position: text.count(term) for position, text in enumerate(self._texts) if term in text}
+        inside = chain.from_iterable(self._postings[word] for word in self._words_with(term) if word != term)
+        return dict.fromkeys(inside, _INSIDE_A_WORD) | self._postings.get(term, {})
+
+    def _words_with(self, term: str) -> Iterator[str]:
+        vocabulary, end = self._vocabulary, 0
+        while (found := vocabulary.find(term, end)) >= 0:
+            end = vocabulary.index("\n", found)
+            yield vocabulary[vocabulary.rfind("\n", 0, found) + 1 : end]
 
 
 def _folded(text: str) -> str:

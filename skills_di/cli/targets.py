@@ -56,7 +56,7 @@ class Target:
         view = self.view.for_conversation(None)
         assert view.conversation is not None
         try:
-            return runner.run(view.offer())
+            return runner.run(view.offer(whole=True))
         finally:
             # A secret that came from a loader may be in a tool's description, or in an error.
             self.terminal.secrets.update(view.conversation.keeper.secrets)

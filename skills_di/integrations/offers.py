@@ -25,18 +25,26 @@ def depends_on_caller(view: View) -> bool:
     catalog = view.catalog
     return bool(
         catalog.loaders
+        or catalog.declared().shelves
         or view.runtime.required
         or any(blueprint_of(tool).options.condition for tool in catalog.tools.values())
     )
 
 
-async def offer_for(toolbox: Toolbox, hook: ScopesHook[Request] | None, request: Request) -> Offer:
-    """The offer under the hook's scopes. If it is the same for every caller, the hook is not asked."""
+async def offer_for(
+    toolbox: Toolbox, hook: ScopesHook[Request] | None, request: Request, *, whole: bool = True
+) -> Offer:
+    """The offer under the hook's scopes. If it is the same for every caller, the hook is not asked.
+
+    Args:
+        whole: List the tools on shelves too. A framework refuses a call to a tool that it was not given, and has no
+            session of ours in which to keep what has been revealed.
+    """
     view = view_of(toolbox)
     await view.catalog.set_up()  # Some skills have no tools until then.
     if not depends_on_caller(view):
         return view.catalog.declared()
-    return await view_of(await for_request(toolbox, hook, request)).offer()
+    return await view_of(await for_request(toolbox, hook, request)).offer(whole=whole)
 
 
 def without_taken_names(offer: Offer, taken: Container[object]) -> list[Blueprint]:

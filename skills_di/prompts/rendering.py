@@ -49,6 +49,7 @@ class CompiledTemplate:
     async def render(self, variables: Mapping[str, Any], frame: Frame, offer: Offer, gate: InnerGate) -> str:
         """It may call its own tools, and the view actions of `offer`."""
         own = await self._own_tools(frame)
+        offer = await offer.whole.narrowed(frame.holds) if offer.stocks else offer
         offer, may_lack = offer.with_tools(own.tools), offer.varies or own.varies
         try:
             values = {name: self._variable(name, variables, frame) for name in self.variables}

@@ -67,7 +67,7 @@ class Blueprint:
         content |= {"source": self.source} if self.source else {}
         return ToolVersion(tool=self.name, version=digest(content), definition=content)
 
-    @property
+    @cached_property
     def version(self) -> str:
         return self.version_record.version
 
@@ -84,7 +84,7 @@ class Blueprint:
 
     def bound_to(self, *instance: Any) -> "Blueprint":
         """For a method of one instance. A plain copy, unlike `replace`, keeps what is cached for all instances."""
-        _ = self.version_record, self._renamed, self.conditions
+        _ = self.version, self._renamed, self.conditions
         bound = copy.copy(self)
         vars(bound)["bound"] = instance
         return bound

@@ -1,54 +1,119 @@
 """`Bundle`: what one item of `skills=` or `tools=` contributes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
+from fast_depends.dependencies import Dependant
+
 from skills_di.errors import DeclarationError
+from skills_di.injection.settings import is_marker, marker_for
 from skills_di.injection.state import Variable
+from skills_di.tools.offer import Placed
+from skills_di.tools.shelf import Shelf, contents_of
 from skills_di.tools.skillset import Prefixed, Skill, SkillSet, instructions_of, tools_of
 from skills_di.tools.tool import Tool, as_tool, blueprint_of
 
 Addable = Skill | Tool | Callable[..., Any]
 
 
+class Place(NamedTuple):
+    """Where an item stands among the skills that hold it."""
+
+    prefix: str = ""
+    shelf: str | None = None
+    """The key of the shelf that it is on."""
+
+
 class Bundle(NamedTuple):
-    tools: list[Tool]
+    tools: tuple[Tool, ...]
     source: str
     """Where they came from, for errors."""
     instructions: str = ""
     skill: SkillSet | None = None
-    prefix: str = ""
+    held: tuple[Any, ...] = ()
+    """The shelves and loaders among its skill's `extra_tools`."""
+    place: Place = Place()
 
     @property
     def needs_setup(self) -> bool:
         kind = SkillSet if self.skill is None else type(self.skill)
         return kind.setup is not SkillSet.setup or kind.teardown is not SkillSet.teardown
 
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(tool.name for tool in self.tools)
+
+    @property
+    def shelves(self) -> list[Placed]:
+        shelves = (contents_of(each)[0] for each in self.held if isinstance(each, Shelf))
+        return [shelf._replace(prefix=self.place.prefix, owners=self.names) for shelf in shelves]
+
     def read_again(self) -> "Bundle":
         """A skill may know more tools once it is set up."""
-        return self if self.skill is None else _of_skill(self.skill).prefixed(self.prefix)
+        return self if self.skill is None else self.with_tools_of(bundle_of(self.skill))
 
-    def prefixed(self, prefix: str) -> "Bundle":
-        tools = [Tool(blueprint_of(tool).renamed(prefix + tool.name)) for tool in self.tools] if prefix else self.tools
-        return self._replace(tools=tools, prefix=prefix)
+    def with_tools_of(self, later: "Bundle") -> "Bundle":
+        return later.at(self.place)._replace(held=self.held)
+
+    def at(self, place: Place) -> "Bundle":
+        if not place.prefix:
+            return self._replace(place=place)
+        tools = tuple(Tool(blueprint_of(tool).renamed(place.prefix + tool.name)) for tool in self.tools)
+        return self._replace(tools=tools, place=place)
 
 
-def bundle_of(item: Addable) -> Bundle:
-    inner, prefix = (item.skill, f"{item.prefix}_") if isinstance(item, Prefixed) else (item, "")
-    if isinstance(inner, type):
-        inner = _instantiate(inner)
-    if isinstance(inner, SkillSet):
-        return _of_skill(inner).prefixed(prefix)
-    if isinstance(inner, Variable):
+class PlacedLoader(NamedTuple):
+    """A loader of skills and tools, and the place of whatever it gives."""
+
+    marker: Dependant
+    place: Place
+
+
+def parts_of(item: Addable, place: Place) -> Iterator[Bundle | PlacedLoader]:
+    """The item itself, and then whatever it holds, at any depth."""
+    if is_marker(item):
+        yield PlacedLoader(marker_for(item), place)
+        return
+    if isinstance(item, Prefixed):
+        yield from parts_of(item.skill, place._replace(prefix=f"{place.prefix}{item.prefix}_"))
+        return
+    yield (bundle := bundle_of(item).at(place))
+    for held in bundle.held:
+        if not isinstance(held, Shelf):
+            yield from parts_of(held, place)
+            continue
+        shelf, items = contents_of(held)
+        on_it = place._replace(shelf=shelf._replace(prefix=place.prefix).key)
+        for each in items:
+            yield from parts_of(each, on_it)
+
+
+def bundle_of(item: Any) -> Bundle:
+    if isinstance(item, type):
+        item = _instantiate(item)
+    if isinstance(item, SkillSet):
+        return _of_skill(item)
+    if isinstance(item, Variable):
         raise DeclarationError(
-            f"the implicit `{inner.name}` is not a tool. To take tools from it, write IgnoreDepends({inner.name})."
+            f"the implicit `{item.name}` is not a tool. To take tools from it, write IgnoreDepends({item.name})."
         )
-    tool = as_tool(inner)
-    return Bundle([tool], f"`{blueprint_of(tool).declared_in or tool.name}`")
+    if isinstance(item, Shelf):
+        raise DeclarationError("a Shelf belongs to the skill whose tools reveal it. Return it from extra_tools().")
+    tool = as_tool(item)
+    return Bundle((tool,), f"`{blueprint_of(tool).declared_in or tool.name}`")
 
 
 def _of_skill(skill: SkillSet) -> Bundle:
-    return Bundle(list(tools_of(skill)), f"skill `{type(skill).__name__}`", instructions_of(skill), skill)
+    tools, held = list(tools_of(skill)), []
+    extras: Iterable[Any] = skill.extra_tools()
+    for extra in extras:
+        if isinstance(extra, Tool):
+            tools.append(extra)
+        elif isinstance(extra, Shelf) or is_marker(extra):
+            held.append(extra)
+        else:
+            tools.append(as_tool(extra))
+    return Bundle(tuple(tools), f"skill `{type(skill).__name__}`", instructions_of(skill), skill, tuple(held))
 
 
 def _instantiate(skill: type) -> SkillSet:

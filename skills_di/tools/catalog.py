@@ -1,7 +1,6 @@
 """`Catalog`: the skills and tools that a toolbox was given, from which it makes its offers."""
 
-from collections.abc import AsyncIterator, Callable, Collection
-from functools import lru_cache
+from collections.abc import AsyncIterator, Callable, Iterable
 from typing import Any
 
 from skills_di.errors import DeclarationError
@@ -9,13 +8,13 @@ from skills_di.injection.callables.signatures import EMPTY
 from skills_di.injection.lifetimes import lifetime
 from skills_di.injection.plans.graph import Kept
 from skills_di.injection.running.run import Run
-from skills_di.injection.settings import is_marker, marker_for
 from skills_di.injection.state import Variable, default_of, defaults_of
-from skills_di.tools.audit.logs import logger
 from skills_di.tools.blueprint import Blueprint
-from skills_di.tools.bundles import Addable, Bundle, bundle_of
+from skills_di.tools.bundles import Addable, Bundle, Place, parts_of
 from skills_di.tools.calling.frame import Frame
 from skills_di.tools.calling.runtime import Runtime
+from skills_di.tools.disclosure import disclosed
+from skills_di.tools.gathering import Recent, gathered
 from skills_di.tools.offer import Guidance, Offer
 from skills_di.tools.scoped import ScopedTools
 from skills_di.tools.setups import Setups
@@ -33,49 +32,55 @@ class Catalog:
         self.setups: list[Kept] = []
         """A declared skill's `setup` is a value that the agent keeps: made once, and undone when the agent closes."""
         self._scoped_setups = Setups(runtime.keeper)
-        self._guidance: list[Guidance] = []
-        self._sources: dict[str, str] = {}
-        """Where each tool came from, for errors."""
+        self._bundles: list[Bundle] = []
+        self._sources: dict[str, Bundle] = {}
+        """Where each tool came from."""
         self._offers: dict[bool, Offer] = {}
 
     def add(self, item: Addable) -> None:
         """Add all of a skill's tools, or one tool, or a loader of them. On an error nothing is added."""
-        if is_marker(item):
-            loader = ScopedTools(marker_for(item), self._scoped_setups)
-            self.runtime.declare(loader.setting.use.implicits())
-            self.loaders, self._offers = [*self.loaders, loader], {}
-            return
-        bundle = bundle_of(item)
-        self._register(bundle)
-        self._guidance.append(_guidance_of(bundle))
-        if bundle.skill is not None:
-            self._scoped_setups.declared[id(bundle.skill)] = bundle.skill
-        if bundle.skill is not None and bundle.needs_setup:
-            self.setups.append(Kept("agent", self._lifecycle(bundle.skill, bundle, len(self._guidance) - 1)))
+        parts = list(parts_of(item, Place()))
+        bundles = [part for part in parts if isinstance(part, Bundle)]
+        loaders = [ScopedTools(*part, self._scoped_setups) for part in parts if not isinstance(part, Bundle)]
+        settings = [loader.setting for loader in loaders]
+        settings += [shelf.instructions for bundle in bundles for shelf in bundle.shelves if shelf.instructions]
+        self._register(bundles, [implicit for setting in settings for implicit in setting.use.implicits()])
+        self.loaders = [*self.loaders, *loaders]
+        for bundle in bundles:
+            self._bundles.append(bundle)
+            if bundle.skill is not None:
+                self._scoped_setups.declared[id(bundle.skill)] = bundle.skill
+            if bundle.skill is not None and bundle.needs_setup:
+                self.setups.append(Kept("agent", self._lifecycle(bundle.skill, len(self._bundles) - 1)))
+        self._offers = {}
 
-    def _register(self, bundle: Bundle, replacing: Collection[str] = ()) -> None:
-        tools = {name: tool for name, tool in self.tools.items() if name not in replacing}
-        for tool in bundle.tools:
-            if tool.name in tools:
-                raise DeclarationError(
-                    f"two tools are named `{tool.name}`: one from {self._sources.get(tool.name, bundle.source)} and "
-                    f'one from {bundle.source}. Rename one with name=, or a skill\'s with skill.prefixed("x").'
-                )
-            tools[tool.name] = tool
-        self.runtime.declare(implicit for tool in bundle.tools for implicit in blueprint_of(tool).implicits)
-        for blueprint in map(blueprint_of, bundle.tools):
-            self._sources[blueprint.name] = bundle.source
+    def _register(self, bundles: list[Bundle], implicits: Iterable[object] = (), replacing: Iterable[str] = ()) -> None:
+        tools, sources = self.tools.copy(), self._sources.copy()
+        for name in replacing:
+            del tools[name], sources[name]
+        for bundle in bundles:
+            for tool in bundle.tools:
+                if tool.name in tools:
+                    raise DeclarationError(
+                        f"two tools are named `{tool.name}`: one from {sources[tool.name].source} and one from "
+                        f'{bundle.source}. Rename one with name=, or a skill\'s with skill.prefixed("x").'
+                    )
+                tools[tool.name], sources[tool.name] = tool, bundle
+        blueprints = [blueprint_of(tool) for bundle in bundles for tool in bundle.tools]
+        self.runtime.declare([*implicits, *(implicit for blueprint in blueprints for implicit in blueprint.implicits)])
+        for blueprint in blueprints:
             provider = blueprint.injector and blueprint.injector.provider
             if provider and provider not in self.runtime.providers:
                 self.runtime.providers.append(provider)
-        self.tools, self._offers = tools, {}
+        self.tools, self._sources = tools, sources
 
-    def _lifecycle(self, skill: SkillSet, bundle: Bundle, position: int) -> Callable[..., Any]:
+    def _lifecycle(self, skill: SkillSet, position: int) -> Callable[..., Any]:
         async def set_up() -> None:
             await skill.setup()
             try:
-                self._register(whole := bundle.read_again(), replacing=self._guidance[position].tools)
-                self._guidance[position] = _guidance_of(whole)
+                before = self._bundles[position]
+                self._register([after := before.read_again()], replacing=before.names)
+                self._bundles[position], self._offers = after, {}
             except BaseException:
                 await skill.teardown()
                 raise
@@ -97,29 +102,44 @@ class Catalog:
             raise
 
     def declared(self, *, read_only: bool = False) -> Offer:
-        """The tools that are known now, with no skill set up and no loader run for the purpose."""
+        """The tools that are known now, shelved or not, with no skill set up and no loader run for the purpose."""
+        return self._declared(read_only).whole
+
+    def shelf_of(self, name: str) -> str | None:
+        return self._sources[name].place.shelf
+
+    def _declared(self, read_only: bool) -> Offer:
         read_only = read_only or self.runtime.read_only
         if (offer := self._offers.get(read_only)) is None:
             policy = (self.runtime.policy,) if self.runtime.policy else ()
-            offer = self._offers[read_only] = Offer(
-                {name: blueprint_of(tool) for name, tool in self.tools.items()},
-                [part for part in self._guidance if part.text],
+            listed = [bundle for bundle in self._bundles if bundle.place.shelf is None]
+            offer = Offer(
+                {name: blueprint_of(tool) for name, tool in self.tools.items() if self.shelf_of(name) is None},
+                [Guidance(bundle.instructions, bundle.names) for bundle in listed if bundle.instructions],
                 read_only=read_only,
                 hooks=(*policy, *(loader.setting.use for loader in self.loaders)),
                 varies=bool(self.loaders),
+                shelves=tuple(shelf for bundle in listed if bundle.held for shelf in bundle.shelves),
             )
+            if shelved := [bundle for bundle in self._bundles if bundle.place.shelf is not None]:
+                offer = gathered(offer, shelved, "a shelf", Recent())
+            self._offers[read_only] = offer
         return offer
 
     async def candidates(self, frame: Frame, wanted: str | None = None) -> Offer:
         """The declared tools and those that loaders give this frame, whatever their `when`. The door asks that.
 
         Args:
-            wanted: The one tool that will be called. If that is a declared one with no `when`, no loader runs.
+            wanted: The one tool that will be called. If that is a declared one with no `when` and no shelf to look
+                through, no loader runs.
         """
         if self.setups:
             await self.set_up()
-        declared = self.declared(read_only=frame.read_only)
-        if not self.loaders or (wanted and (tool := declared.get(wanted)) and tool.options.condition is None):
+        declared = self._declared(frame.read_only)
+        if not (self.loaders or declared.shelves):
+            return declared
+        tool = declared.get(wanted) if wanted else None
+        if tool and tool.options.condition is None and not any(tool.name in each.owners for each in declared.shelves):
             return declared
         if frame.candidates is None or frame.candidates[0] is not declared:
             frame.candidates = declared, await self._with_scoped_tools(declared, frame)
@@ -127,33 +147,26 @@ class Catalog:
 
     def known(self, frame: Frame) -> Offer:
         """`candidates`, as far as they are known with no skill set up and no loader run."""
-        offer: Offer = frame.candidates[1] if frame.candidates else self.declared(read_only=frame.read_only)
+        offer: Offer = frame.candidates[1] if frame.candidates else self._declared(frame.read_only)
         return offer
 
-    async def offer(self, frame: Frame) -> Offer:
-        """What this frame is offered now."""
-        offer = (
-            await self.candidates(frame) if self.setups or self.loaders else self.declared(read_only=frame.read_only)
-        )
+    async def offer(self, frame: Frame, *, whole: bool = False) -> Offer:
+        """What this frame is offered now. With `whole`, the tools on shelves are listed, revealed or not."""
+        offer = self._declared(frame.read_only)
+        if self.setups or self.loaders or offer.shelves:
+            offer = await self.candidates(frame)
+        if offer.shelves:
+            return await disclosed(offer, frame, whole=whole)
         return await offer.narrowed(frame.holds) if offer.has_conditions else offer
 
     async def _with_scoped_tools(self, declared: Offer, frame: Frame) -> Offer:
-        added: dict[str, Blueprint] = {}
-        guidance = []
+        offer = declared
         for loader in self.loaders:
-            for bundle in await loader.load(frame):
-                names = []
-                for tool in map(blueprint_of, bundle.tools):
-                    if tool.name in self.tools or tool.name in added:
-                        _warn_of_clash(loader.name, tool.name)
-                    else:
-                        added[tool.name] = tool
-                        names.append(tool.name)
-                if bundle.instructions and (names or not bundle.tools):
-                    guidance.append(Guidance(bundle.instructions, tuple(names)))
-        for tool in added.values():
-            self._admit(tool, frame)
-        return declared.with_tools(added, guidance)
+            offer = await loader.add_to(offer, frame)
+        for added in (offer, *(stock.offer for stock in offer.stocks[len(declared.stocks) :])):
+            for tool in added.specimens if added is not declared else ():
+                self._admit(tool, frame)
+        return offer
 
     def _admit(self, tool: Blueprint, frame: Frame) -> None:
         """What `_register` does for a declared tool, but with nothing kept beyond the frame."""
@@ -168,12 +181,3 @@ class Catalog:
                     f"tool `{tool.name}` comes from a loader, and takes the identity `{key.name}` from its provider, "
                     f"which is too late to tell whose session this is. Bind it with scopes=[{key.name}.bind(...)]."
                 )
-
-
-def _guidance_of(bundle: Bundle) -> Guidance:
-    return Guidance(bundle.instructions, tuple(tool.name for tool in bundle.tools))
-
-
-@lru_cache(maxsize=256)
-def _warn_of_clash(loader: str, tool: str) -> None:
-    logger.warning("`%s` gave a tool named `%s`, which is left out: an earlier tool has that name.", loader, tool)

@@ -3,13 +3,15 @@
 import difflib
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from skills_di.errors import ToolError
 from skills_di.injection.implicit import Implicit, implicits_set_by
 from skills_di.injection.plans.uses import Requirements, Use
+from skills_di.injection.settings import Setting
 from skills_di.injection.state import Scope, remember
-from skills_di.messages import ToolDefinition
+from skills_di.messages import Message, ToolDefinition
 from skills_di.records import ToolVersion
 from skills_di.tools.blueprint import Blueprint
 from skills_di.tools.conditions import Condition
@@ -26,6 +28,29 @@ class Guidance(NamedTuple):
     tools: tuple[str, ...]
 
 
+class Placed(NamedTuple):
+    """A `Shelf`, as one skill of an offer has it."""
+
+    name: str
+    prefix: str
+    owners: tuple[str, ...]
+    """The names of that skill's own tools."""
+    instructions: Setting | None
+    preview: str
+
+    @property
+    def key(self) -> str:
+        """What sessions know it by."""
+        return self.prefix + self.name
+
+
+class Stock(NamedTuple):
+    """The tools that were declared on one shelf, or that one loader gave it. Many offers may share them."""
+
+    key: str
+    offer: "Offer"
+
+
 class Offer:
     """It never changes, so whatever follows from it can be cached. Adding a tool makes a new one.
 
@@ -36,6 +61,8 @@ class Offer:
         hooks: Injected functions that run whichever tools are offered, such as a policy.
         varies: Another scope may have tools that this one lacks.
         met: The conditions that are known to hold.
+        stocks: Tools that are found and checked like the others, but not listed until `showing` names them.
+        texts: What the shelves' loaders of instructions gave. None if they have not run.
     """
 
     def __init__(
@@ -47,19 +74,39 @@ class Offer:
         hooks: tuple[Use, ...] = (),
         varies: bool = False,
         met: frozenset[Condition] = frozenset(),
+        shelves: tuple[Placed, ...] = (),
+        stocks: tuple[Stock, ...] = (),
+        texts: tuple[str, ...] | None = None,
     ) -> None:
-        self.tools = {name: tool for name, tool in tools.items() if tool.runs_read_only or not read_only}
+        self.tools = {name: tool for name, tool in tools.items() if tool.runs_read_only} if read_only else tools
+        self.read_only = read_only
         self.hooks = hooks
         self.varies = varies
+        self.shelves = shelves
+        self.stocks = stocks
+        self.faces: tuple[Any, ...] | None = None
+        """For a shelf: the `Tool` of each of its tools, once they have been asked for."""
         self._all = tools
         self._guidance = guidance
-        self._read_only = read_only
         self._met = met
+        self._texts = texts
         self._narrowed: dict[frozenset[Condition], Offer] = {}
+        self._showing: dict[tuple[str, ...], Offer] = {}
+        self._with_texts: dict[tuple[str, ...], Offer] = {}
 
     @cached_property
     def instructions(self) -> str:
-        return "\n\n".join(dict.fromkeys(part.text for part in self._guidance))
+        return self._joined([shelf.preview for shelf in self.shelves] if self._texts is None else self._texts)
+
+    def instructions_beside(self, messages: Sequence[Message]) -> str:
+        """`instructions`, without a shelf's texts that these messages already have as results of tools."""
+        if not self._texts:
+            return self.instructions
+        results = [message.get("content") for message in messages if message["role"] == "tool"]
+        return self._joined(text for text in self._texts if text not in results)
+
+    def _joined(self, texts: Iterable[str]) -> str:
+        return "\n\n".join(dict.fromkeys(filter(None, (*(part.text for part in self._guidance), *texts))))
 
     @cached_property
     def definitions(self) -> tuple[ToolDefinition, ...]:
@@ -77,13 +124,20 @@ class Offer:
     @cached_property
     def agents(self) -> list[Any]:
         """The runtime of each agent behind a tool that is known to be offered."""
-        return [each.agent for each in self._reachable() if each.agent is not None]
+        own = [each.agent for each in self._reachable() if each.agent is not None]
+        return own + [agent for stock in self.stocks for agent in stock.offer.agents]
 
     @cached_property
     def settable(self) -> frozenset[Implicit[Any]]:
         """The implicits that one of its tools can be seen to set."""
         tools = (each for tool in self.tools.values() for each in (tool, *tool.calls))
-        return frozenset(found for tool in tools if tool.injector for found in implicits_set_by(tool.injector.function))
+        own = frozenset(found for tool in tools if tool.injector for found in implicits_set_by(tool.injector.function))
+        return own.union(*(stock.offer.settable for stock in self.stocks))
+
+    @cached_property
+    def specimens(self) -> list[Blueprint]:
+        """One of its tools for each combination of implicits and provider that they have."""
+        return list({(t.implicits, t.injector and t.injector.provider): t for t in self._all.values()}.values())
 
     @cached_property
     def _conditions(self) -> tuple[Condition, ...]:
@@ -94,11 +148,70 @@ class Offer:
         return bool(self._conditions)
 
     def with_tools(self, more: Mapping[str, Blueprint], guidance: Sequence[Guidance] = ()) -> "Offer":
-        return self._with({**self._all, **more}, (*self._guidance, *guidance), self._met) if more or guidance else self
+        return self._with({**self._all, **more}, (*self._guidance, *guidance)) if more or guidance else self
 
-    def _with(self, tools: Mapping[str, Blueprint], guidance: Sequence[Guidance], met: frozenset[Condition]) -> "Offer":
+    def with_shelves(self, shelves: tuple[Placed, ...] = (), stocks: tuple[Stock, ...] = ()) -> "Offer":
+        if not (shelves or stocks):
+            return self
+        return self._with(self._all, self._guidance, shelves=self.shelves + shelves, stocks=self.stocks + stocks)
+
+    def with_texts(self, texts: tuple[str, ...]) -> "Offer":
+        if not any(shelf.instructions or shelf.preview for shelf in self.shelves):
+            return self
+        if (offer := self._with_texts.get(texts)) is None:
+            remember(self._with_texts, texts, offer := self._with(self._all, self._guidance, texts=texts))
+        return offer
+
+    def _with(self, tools: Mapping[str, Blueprint], guidance: Sequence[Guidance], **changes: Any) -> "Offer":
         varies = self.varies or len(tools) < len(self._all)
-        return Offer(tools, guidance, read_only=self._read_only, hooks=self.hooks, varies=varies, met=met)
+        changes = {"met": self._met, "shelves": self.shelves, "stocks": self.stocks, "texts": self._texts} | changes
+        return Offer(tools, guidance, read_only=self.read_only, hooks=self.hooks, varies=varies, **changes)
+
+    def showing(self, names: tuple[str, ...]) -> "Offer":
+        """With these shelved tools listed after the others, and with their skills' instructions."""
+        if not self.stocks:
+            return self
+        if (offer := self._showing.get(names)) is None:
+            tools = {name: tool for name in names if (tool := self.get(name)) is not None}
+            parts = [part for stock in self.stocks for part in stock.offer.guidance_for(names)]
+            remember(self._showing, names, offer := self._with({**self._all, **tools}, (*self._guidance, *parts)))
+        return offer
+
+    def guidance_for(self, names: Iterable[str]) -> list[Guidance]:
+        """That of the skills which have these tools, and of those which have no tools."""
+        return [self._guidance_by_tool[name] for name in names if name in self._guidance_by_tool] + self._general
+
+    @cached_property
+    def _guidance_by_tool(self) -> dict[str, Guidance]:
+        return {name: part for part in self._guidance for name in part.tools}
+
+    @cached_property
+    def _general(self) -> list[Guidance]:
+        return [part for part in self._guidance if not part.tools]
+
+    @property
+    def whole(self) -> "Offer":
+        """With every shelved tool listed, whatever its `when`."""
+        return self._whole if self.stocks else self
+
+    @cached_property
+    def _whole(self) -> "Offer":
+        tools, guidance = dict(self._all), list(self._guidance)
+        for stock in self.stocks:
+            tools |= stock.offer._all  # noqa: SLF001
+            guidance += stock.offer._guidance  # noqa: SLF001
+        return self._with(tools, guidance, stocks=())
+
+    def holds(self, name: str) -> bool:
+        """True if a tool has this name on the wire, listed or not."""
+        return name in self._all or self.shelf_of(name) is not None
+
+    def shelf_of(self, name: str) -> str | None:
+        return next((stock.key for stock in self.stocks if stock.offer.holds(name)), None)
+
+    def shared_names(self, other: "Offer") -> frozenset[str]:
+        own = frozenset(self._all.keys() & other._all.keys())  # noqa: SLF001
+        return own.union(*(stock.offer.shared_names(other) for stock in self.stocks))
 
     async def narrowed(self, ask: Ask) -> "Offer":
         """Without the tools whose `when` does not hold now, and the instructions of skills that have none left."""
@@ -111,13 +224,15 @@ class Offer:
             guidance = [
                 part for part in self._guidance if listed.intersection(part.tools) or tools.keys() >= set(part.tools)
             ]
-            remember(self._narrowed, met, offer := self._with(tools, guidance, met))
+            remember(self._narrowed, met, offer := self._with(tools, guidance, met=met))
         return offer
 
     def get(self, name: str) -> Blueprint | None:
         """The tool with this name: the one on the wire or, if that had to be made legal, the one that was declared."""
         if (tool := self._all.get(name)) is None and not LEGAL_NAME.fullmatch(name):
-            return next((tool for tool in self._all.values() if tool.options.name == name), None)
+            tool = next((tool for tool in self._all.values() if tool.options.name == name), None)
+        for stock in self.stocks:
+            tool = tool or stock.offer.get(name)
         return tool
 
     async def find(self, name: str, ask: Ask) -> Blueprint:
@@ -126,12 +241,27 @@ class Offer:
             condition = tool.options.condition
             if condition is None or await ask(condition):
                 return tool
-        others = [key for key, other in (await self.narrowed(ask)).tools.items() if other is not tool]
-        raise unknown_tool(name, others)
+        others = [*(await self.narrowed(ask)).tools]
+        for stock in self.stocks:
+            others += await stock.offer.resembling(name, ask)
+        raise unknown_tool(name, [key for key in dict.fromkeys(others) if tool is None or key != tool.name])
+
+    async def resembling(self, name: str, ask: Ask) -> list[str]:
+        """The offered names that this one could be a slip for. Comparing it with thousands in full would be slow."""
+        wanted = _letter_pairs(name[:100])
+        tools = (await self.narrowed(ask)).tools
+        shares = {key: len(wanted & pairs) / len(wanted | pairs) for key, pairs in self._pairs.items() if key in tools}
+        return sorted((key for key in shares if shares[key] >= 0.5), key=shares.__getitem__, reverse=True)[:10]
+
+    @cached_property
+    def _pairs(self) -> dict[str, frozenset[tuple[str, str]]]:
+        return {name: _letter_pairs(name) for name in self.tools}
 
     def check(self, scope: Scope) -> None:
         """Raise if a hook, a condition, or a tool that is known to be offered needs what cannot be supplied."""
         self._requirements.check(scope)
+        for stock in self.stocks:
+            stock.offer.check(scope)
 
     def check_call(self, tool: Blueprint, policy: Use | None, scope: Scope) -> None:
         """`check`, for what one call of one of its tools runs."""
@@ -142,11 +272,16 @@ class Offer:
     def _requirements(self) -> Requirements:
         conditions = {condition: None for tool in self.tools.values() for condition in tool.conditions}
         tools = (use for tool in self._reachable() for use in tool.own_uses)
-        return Requirements([*self.hooks, *(condition.setting.use for condition in conditions), *tools])
+        loaders = (shelf.instructions.use for shelf in self.shelves if shelf.instructions is not None)
+        return Requirements([*self.hooks, *loaders, *(condition.setting.use for condition in conditions), *tools])
 
     def _reachable(self) -> Iterator[Blueprint]:
         for tool in self.tools.values():
             yield from tool.reachable(self._met)
+
+
+def _letter_pairs(name: str) -> frozenset[tuple[str, str]]:
+    return frozenset(pairwise(f" {name.lower()} "))
 
 
 def unknown_tool(name: str, offered: Iterable[str]) -> ToolError:

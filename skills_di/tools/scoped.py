@@ -2,7 +2,9 @@
 
 from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Set
 from contextlib import AsyncExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
+from types import FunctionType, MethodType
 from typing import Any
 
 from fast_depends.dependencies import Dependant
@@ -12,11 +14,16 @@ from skills_di.injection.callables.signatures import LIFETIME, name_of
 from skills_di.injection.plans.graph import Node, Source, same_value
 from skills_di.injection.settings import Setting
 from skills_di.injection.state import Scope
-from skills_di.tools.bundles import Bundle, bundle_of
+from skills_di.tools.bundles import Bundle, Place, PlacedLoader, parts_of
 from skills_di.tools.calling.frame import Frame
+from skills_di.tools.gathering import Recent, gathered
+from skills_di.tools.offer import Offer
 from skills_di.tools.setups import Setup, Setups
 from skills_di.tools.skillset import Prefixed, SkillSet
-from skills_di.tools.tool import Tool
+from skills_di.tools.tool import Tool, as_tool
+
+_PLAIN = {Tool, FunctionType}
+"""Items that are the same tool whenever they are given."""
 
 
 @dataclass(slots=True)
@@ -30,24 +37,41 @@ class _Given:
 
     async def ready(self, frame: Frame) -> Bundle:
         if self.setup is not None and (latest := await self.setup.ensure(frame)) is not self.latest:
-            self.bundle, self.latest = latest.prefixed(self.bundle.prefix), latest
+            self.bundle, self.latest = self.bundle.with_tools_of(latest), latest
         return self.bundle
+
+
+@dataclass(slots=True)
+class _Value:
+    """A loader's value, once it is read."""
+
+    recent: Recent
+    given: list[_Given] = field(default_factory=list)
+    loaders: list["ScopedTools"] = field(default_factory=list)
+    """Those that its skills hold."""
 
 
 class ScopedTools:
     """The loader's value is read, and its skills are kept in use, by a second loader that has the same lifetime."""
 
-    def __init__(self, marker: Dependant, setups: Setups) -> None:
+    def __init__(self, marker: Dependant, place: Place, setups: Setups) -> None:
         self.name = name_of(marker.dependency)
         self.setting = Setting(marker, "skills", f"the loader of skills `{self.name}`")
+        self._place = place
         self._setups = setups
         self._readers: dict[str | None, Setting] = {}
+        self._recent = Recent()
+        """For values with no lifetime. One that has a lifetime keeps its own, which ends with it."""
 
-    async def load(self, frame: Frame) -> list[Bundle]:
-        """They stay set up at least until the frame ends."""
+    async def add_to(self, offer: Offer, frame: Frame) -> Offer:
+        """The offer with what the loader gives this frame. Its skills stay set up at least until the frame ends."""
         level = self._lifetime(frame.scope_now())
         reader = self._readers.get(level) or self._readers.setdefault(level, self._reader(level))
-        return [await given.ready(frame) for given in await frame.hold(reader)]
+        value: _Value = await frame.hold(reader)
+        offer = gathered(offer, [await given.ready(frame) for given in value.given], self.name, value.recent)
+        for loader in value.loaders:
+            offer = await loader.add_to(offer, frame)
+        return offer
 
     def _lifetime(self, scope: Scope) -> str | None:
         """That of the loader's value under this scope. An override may have changed it."""
@@ -58,14 +82,30 @@ class ScopedTools:
         return node.target.level if node.source is Source.KEPT else None
 
     def _reader(self, level: str | None) -> Setting:
-        async def read(given: Any = self.setting.marker) -> AsyncIterator[list[_Given]]:
+        async def read(_: object, given: Any = self.setting.marker) -> AsyncIterator[_Value]:
+            value = _Value(self._recent if level is None else Recent())
             async with AsyncExitStack() as stack:
-                yield [await self._use(bundle_of(item), stack) for item in self._items(given)]
+                for part in self._parts(given, value.recent):
+                    if isinstance(part, Bundle):
+                        value.given.append(await self._use(part, stack))
+                    else:
+                        value.loaders.append(loader := ScopedTools(*part, self._setups))
+                        stack.push_async_callback(self._setups.agent.close_values_of, loader)
+                yield value
 
         read.__qualname__ = self.name
         if level is not None:
             setattr(read, LIFETIME, level)
-        return Setting(read, "skills", self.setting.use.injector.subject)
+        # As a method, so that what it keeps can be closed when the skill that holds this loader is no longer in use.
+        return Setting(MethodType(read, self), "skills", self.setting.use.injector.subject)
+
+    def _parts(self, given: Any, recent: Recent) -> Iterable[Bundle | PlacedLoader]:
+        if self._place.shelf is not None and type(given) in (list, tuple) and set(map(type, given)) <= _PLAIN:
+            return [recent.get(tuple(given), len(given), partial(self._one_bundle, given))]
+        return (part for item in self._items(given) for part in parts_of(item, self._place))
+
+    def _one_bundle(self, tools: Iterable[Any]) -> Bundle:
+        return Bundle(tuple(map(as_tool, tools)), self.name).at(self._place)
 
     async def _use(self, bundle: Bundle, stack: AsyncExitStack) -> _Given:
         if bundle.skill is None or id(bundle.skill) in self._setups.declared:

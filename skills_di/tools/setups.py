@@ -95,7 +95,7 @@ class Setups:
     def __init__(self, agent: AgentKeeper) -> None:
         self.declared: dict[int, SkillSet] = {}
         """The skills that the toolbox was given itself, and so keeps until it closes, by id."""
-        self._agent = agent
+        self.agent = agent
         self._in_use: dict[int, Setup] = {}
 
     @asynccontextmanager
@@ -114,7 +114,7 @@ class Setups:
         while True:
             with lock:
                 if (setup := self._in_use.get(id(skill))) is None:
-                    setup = self._in_use[id(skill)] = Setup(skill, self._agent)
+                    setup = self._in_use[id(skill)] = Setup(skill, self.agent)
                     setup.users = 1
                     return setup
                 if setup.users:

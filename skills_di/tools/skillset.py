@@ -10,7 +10,8 @@ from skills_di.errors import DeclarationError
 from skills_di.injection.markers import Marker
 from skills_di.tools.kinds.function import class_docstring, declared_options
 from skills_di.tools.options import legal_name
-from skills_di.tools.tool import Tool, as_tool
+from skills_di.tools.shelf import Shelf
+from skills_di.tools.tool import Tool
 
 
 @dataclass(frozen=True)
@@ -47,8 +48,11 @@ class SkillSet:
     async def teardown(self) -> None:
         """Runs when the agent or toolbox closes, in the task that ran `setup`."""
 
-    def extra_tools(self) -> Iterable[Tool | Callable[..., Any]]:
-        """Tools that are known only at run time. Asked for when the skill is added, and again after `setup`."""
+    def extra_tools(self) -> Iterable[Tool | Callable[..., Any] | Shelf]:
+        """Tools that are known only at run time. Asked for when the skill is added, and again after `setup`.
+
+        The first answer may also have a `Shelf`, and `IgnoreDepends(loader)` for tools that differ between scopes.
+        """
         return ()
 
 
@@ -56,7 +60,7 @@ Skill = SkillSet | type[SkillSet] | Prefixed
 
 
 def tools_of(skill: SkillSet) -> Iterator[Tool]:
-    """Inherited tools first. A method that overrides a tool is itself a tool only if it is decorated."""
+    """Its class's, inherited ones first. A method that overrides a tool is a tool only if it is decorated."""
     attributes: dict[str, Any] = {}
     for cls in reversed(type(skill).__mro__[:-1]):
         if cls.__module__ != "pydantic.main":
@@ -77,7 +81,6 @@ def tools_of(skill: SkillSet) -> Iterator[Tool]:
         elif (callable(attribute) or isinstance(attribute, classmethod)) and declared_options(attribute) is not None:
             bind = getattr(attribute, "__get__", None) if not isinstance(attribute, partial) else None
             yield Tool.from_function(bind(skill, type(skill)) if bind else attribute)
-    yield from map(as_tool, skill.extra_tools())
 
 
 def instructions_of(skill: SkillSet) -> str:

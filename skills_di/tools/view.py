@@ -59,11 +59,11 @@ class View:
         assert isinstance(result, ToolResult)
         return result
 
-    async def offer(self) -> Offer:
+    async def offer(self, *, whole: bool = False) -> Offer:
         """What a call made here and now could choose from. It is for listing: its tools may have been torn down."""
         async with await self._frame() as frame:
             try:
-                return await self.catalog.offer(frame)
+                return await self.catalog.offer(frame, whole=whole)
             finally:
                 await self._close(frame)
 

@@ -210,11 +210,12 @@ class Turn:
             if self.conversation.id is not None:
                 await self.agent.record_versions(offer)
             await self.commit([rows.tools(offer.listing)])
-        parts = (*(self._prompts or ()), offer.instructions, output.instructions if output else "")
 
         def request() -> ModelRequest:
+            messages = window(journal.messages, journal.turn_start, frame.limits)
+            parts = (*(self._prompts or ()), offer.instructions_beside(messages), output.instructions if output else "")
             return ModelRequest(
-                messages=window(journal.messages, journal.turn_start, frame.limits),
+                messages=messages,
                 system=frame.secrets.hide("\n\n".join(filter(None, parts))),
                 tools=offer.definitions,
                 config=journal.config,

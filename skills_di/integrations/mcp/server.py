@@ -25,7 +25,7 @@ def build_server(toolbox: Toolbox, name: str, scopes: ScopesHook[ServerRequestCo
 
     async def offer_to(context: ServerRequestContext) -> Offer:
         with _keeping_failures_inside():
-            return await offer_for(toolbox, scopes, context)
+            return await offer_for(toolbox, scopes, context, whole=False)
 
     async def list_tools(context: ServerRequestContext, params: object) -> types.ListToolsResult:
         tools = [_describe(tool) for tool in (await offer_to(context)).tools.values()]

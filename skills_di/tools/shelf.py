@@ -1,0 +1,102 @@
+"""`Shelf`: what a skill keeps out of the model's requests until one of its tools reveals it."""
+
+from collections.abc import Callable, Iterable
+from contextvars import ContextVar
+from functools import partial
+from typing import Any
+
+from skills_di.errors import DeclarationError, UsageError
+from skills_di.injection.settings import Setting, is_loader
+from skills_di.plain_arguments import require_values
+from skills_di.tools.calling.current import running_call
+from skills_di.tools.calling.frame import Active, Frame, active
+from skills_di.tools.offer import Offer, Placed
+from skills_di.tools.revealed import reveal, revealed_in
+from skills_di.tools.tool import Tool
+
+instructing: ContextVar[Placed | None] = ContextVar("skills_di.instructing", default=None)
+"""The shelf whose instructions are being loaded."""
+
+
+class Shelf:
+    """Tools and instructions that are disclosed step by step. A skill returns one from `extra_tools`.
+
+    Its tools are declared and may be called, but a model is sent only those that its session has revealed. The methods
+    are for that skill's own tools, and for the loader of `instructions`.
+
+    Args:
+        name: Sessions store what they have revealed under it, so it must not change.
+        items: Skills, tools and `IgnoreDepends(loader)`, as in `skills=`.
+        instructions: A loader that runs before each request, and gives a text or a list of texts for the system prompt.
+            One that the model is also being sent as a tool's result is left out.
+        preview: Stands for those where no loader runs, as in `toolbox.instructions`.
+    """
+
+    def __init__(
+        self, name: str, items: Iterable[Any] = (), *, instructions: Callable[..., Any] | None = None, preview: str = ""
+    ) -> None:
+        require_values(name=name, preview=preview)
+        if not (isinstance(name, str) and name and isinstance(preview, str)):
+            raise DeclarationError('a Shelf needs a name, as in Shelf("reports", [...]), and its preview is text.')
+        if not isinstance(items, Iterable) or isinstance(items, str) or hasattr(items, "prefixed"):
+            raise DeclarationError('a Shelf takes a list of skills and tools, as in Shelf("reports", [...]).')
+        if not (instructions is None or is_loader(instructions)):
+            raise DeclarationError("a Shelf's instructions= takes a loader. Put fixed ones in the skill's docstring.")
+        self._items = tuple(items)
+        self._placed = Placed(name, "", (), instructions and Setting(instructions, "instructions"), preview)
+
+    async def tools(self) -> tuple[Tool, ...]:
+        """Those on it that the scope in effect may call now, revealed or not."""
+        now, key = self._find()
+        assert now.frame.candidates is not None
+        stocks = [stock.offer for stock in now.frame.candidates[1].stocks if stock.key == key]
+        ask = partial(now.frame.holds, effects=now.effects)
+        return sum([_faces(await stock.narrowed(ask)) for stock in stocks], ())
+
+    def reveal(self, names: Iterable[str]) -> None:
+        """Have the session keep these names, the most important first. A tool's name offers it from the next request.
+
+        This is committed with the call's result. Give the tool `parallel=False`, or of two calls in one reply, the one
+        that ends last would undo the other's.
+        """
+        listed = [] if isinstance(names, str) else list(names)
+        if isinstance(names, str) or not all(isinstance(name, str) for name in listed):
+            raise UsageError('reveal takes a list of names, as in reveal(["track_parcel"]).')
+        if running_call() is None:
+            raise UsageError("only a tool can reveal something, while it is called through a session or a Toolbox.")
+        reveal(*self._find(), listed)
+
+    def revealed(self) -> list[str]:
+        """The names that this session keeps, the latest first. A nested agent has none of its caller's."""
+        now, key = self._find()
+        entries = sorted(revealed_in(now.frame, now.effects), key=lambda entry: -entry.time)
+        return [entry.name for entry in entries if entry.shelf == key]
+
+    def _find(self) -> tuple[Active, str]:
+        """The call or loader that is running, and this shelf's key there, which has its skill's prefix."""
+        now, name = active.get(), self._placed.name
+        if now is not None and now.blueprint is None and (placed := instructing.get()) and placed.name == name:
+            return now, placed.key
+        if now is not None and now.blueprint is not None:
+            for placed in _shelves_of(now.frame):
+                if placed.name == name and now.blueprint.name in placed.owners:
+                    return now, placed.key
+        raise UsageError(
+            f"the shelf `{name}` can be used only by the tools of the skill whose extra_tools() gives it, while a "
+            "session or a Toolbox that has the skill calls them."
+        )
+
+
+def _faces(offer: Offer) -> tuple[Tool, ...]:
+    if offer.faces is None:
+        offer.faces = tuple(map(Tool, offer.tools.values()))
+    return offer.faces
+
+
+def _shelves_of(frame: Frame) -> tuple[Placed, ...]:
+    return frame.candidates[1].shelves if frame.candidates else ()
+
+
+def contents_of(shelf: Shelf) -> tuple[Placed, tuple[Any, ...]]:
+    """The shelf as an offer knows it, but with no prefix or owners yet, and its items."""
+    return shelf._placed, shelf._items  # noqa: SLF001
