@@ -23,6 +23,7 @@ from skills_di.tools.offer import Offer, unknown_tool
 from skills_di.tools.options import Approval
 from skills_di.tools.results import UNKNOWN, Finished, Paused, ToolResult
 from skills_di.tools.schemas.arguments import read_arguments
+from skills_di.tools.schemas.given import SchemaCheck
 from skills_di.tools.schemas.pins import Pin, Pins
 from skills_di.tools.skillset import Prefixed, SkillSet
 from skills_di.tools.tool import Tool, blueprint_of
@@ -46,6 +47,7 @@ __all__ = [
     "Pins",
     "Prefixed",
     "Runtime",
+    "SchemaCheck",
     "ScopesHook",
     "SkillSet",
     "TicketGate",

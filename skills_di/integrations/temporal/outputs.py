@@ -4,26 +4,20 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, TypeAdapter
 
-from skills_di._extras import needs_extra
 from skills_di.agent.hosting import Output
 from skills_di.integrations.temporal.wire import OutputFormat
+from skills_di.tools.hosting import SchemaCheck
 
 
 class SchemaOutput(Output):
     """Enough to ask for the answer, and to ask again. The client validates it against the type itself."""
 
     def __init__(self, wanted: OutputFormat) -> None:
-        with needs_extra("output= on a Temporal worker", "temporal"):
-            from jsonschema import Draft202012Validator
-            from jsonschema.exceptions import best_match
-            from referencing import Registry
-
-        # The default registry downloads what a $ref names. An empty one cannot.
-        validator = Draft202012Validator(wanted.schema, registry=Registry())
+        schema = SchemaCheck("output", wanted.schema)
 
         def check(value: Any) -> Any:
-            if (error := best_match(validator.iter_errors(value))) is not None:
-                raise ValueError(f"at {error.json_path}, {error.message[-300:]}")
+            if (problem := schema.problem(value)) is not None:
+                raise ValueError(problem)
             return value
 
         self.schema, self.instructions = wanted.schema, wanted.instructions

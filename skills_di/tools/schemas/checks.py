@@ -1,5 +1,6 @@
 """Checking a JSON Schema when it is declared, so that no call can fail for a fault of the schema."""
 
+import json
 from collections.abc import Iterator
 from functools import cache
 from typing import TYPE_CHECKING, Any
@@ -17,6 +18,7 @@ Schema = dict[str, Any]
 def checked_schema(tool: str, schema: Schema) -> tuple["Validator", list[Schema]]:
     """A validator that fetches nothing, and every part of the schema that describes the root object itself."""
     with needs_extra("A tool from a JSON Schema", "schema"):
+        import regex  # noqa: F401
         from jsonschema import Draft202012Validator, SchemaError, validators
         from referencing import Registry
         from referencing.jsonschema import specification_with
@@ -31,17 +33,17 @@ def checked_schema(tool: str, schema: Schema) -> tuple["Validator", list[Schema]
     registry: Registry[Any] = Registry()
     walk = _Walk(dialect, specification_with(dialect.ID_OF(dialect.META_SCHEMA)))
     try:
-        if not (ordinary := is_ordinary(schema)):
-            dialect.check_schema(schema)
-        resolver = registry.resolver_with_root(walk.specification.create_resource(schema))
-        if not ordinary:
-            walk.check(schema, resolver)
-        # With `$schema` left in, a reference to the root would go back to the library's own keywords.
-        rules = {key: value for key, value in schema.items() if key != "$schema"}
-        validator = _extended(dialect)(rules, registry=registry)
-        return validator, walk.in_place(schema, resolver)
+        if is_ordinary(schema):
+            resolver = registry.resolver_with_root(walk.specification.create_resource(rules := schema))
+        else:
+            _check_keywords(dialect, rules := json.loads(json.dumps(schema)))
+            resolver = registry.resolver_with_root(walk.specification.create_resource(rules))
+            for part in walk.check(rules, resolver):
+                part.pop("$schema", None)  # The library would go back to its own keywords for that part.
+        return _extended(dialect)(rules, registry=registry), walk.in_place(rules, resolver)
     except SchemaError as error:
-        raise refuse(f"at {error.json_path}, {error.message[:300]}.") from None
+        cause = f" ({error.cause})" if error.cause else ""
+        raise refuse(f"at {error.json_path}, {error.message[:300]}{cause}.") from None
     except _BadReference as error:
         raise refuse(str(error)) from None
     except RecursionError:
@@ -54,7 +56,24 @@ def _extended(dialect: Any) -> Any:
 
     from skills_di.tools.schemas.keywords import KEYWORDS
 
-    return validators.extend(dialect, KEYWORDS)  # type: ignore[no-untyped-call]
+    keywords = {name: check for name, check in KEYWORDS.items() if name in dialect.VALIDATORS}
+    return validators.extend(dialect, keywords)  # type: ignore[no-untyped-call]
+
+
+def _check_keywords(dialect: Any, schema: Any) -> None:
+    dialect.check_schema(schema, format_checker=_formats())
+
+
+@cache
+def _formats() -> Any:
+    """The metaschema calls each pattern a `regex`. It must suit the engine that will match it."""
+    from jsonschema import FormatChecker
+
+    from skills_di.tools.schemas.patterns import compiled
+
+    formats = FormatChecker(formats=())
+    formats.checks("regex", raises=ValueError)(lambda text: not isinstance(text, str) or bool(compiled(text)))
+    return formats
 
 
 class _BadReference(Exception):
@@ -69,8 +88,8 @@ class _Walk:
         self._dialect = dialect
         self._parts: dict[int, list[Schema] | None] = {}
 
-    def check(self, root: Schema, resolver: Any) -> None:
-        """Raise if any reference, at any depth, leads nowhere, to something invalid, or only back to itself."""
+    def check(self, root: Schema, resolver: Any) -> list[Schema]:
+        """All its parts. Raises if a reference leads nowhere, to something invalid, or only back to itself."""
         nested, targets = [(root, resolver)], list[tuple[Any, Any]]()
         checked: dict[int, tuple[Schema, Any]] = {}
         while nested or targets:
@@ -79,12 +98,16 @@ class _Walk:
             if isinstance(schema, bool) or id(schema) in checked:
                 continue
             if is_target:  # It lies under a keyword that the metaschema does not know, such as `components`.
-                self._dialect.check_schema(schema)
+                _check_keywords(self._dialect, schema)
+            # Draft 4's metaschema does not look at these.
+            for pattern in schema.get("patternProperties", ()):
+                _check_keywords(self._dialect, {"pattern": pattern})
             checked[id(schema)] = schema, resolver
             targets += self._targets(schema, resolver)
             nested += (self._entered(part, resolver) for part in self.specification.subresources_of(schema))
         for schema, resolver in checked.values():
             self.in_place(schema, resolver)
+        return [schema for schema, _ in checked.values()]
 
     def in_place(self, schema: Any, resolver: Any) -> list[Schema]:
         """The schema, and those that apply to the same value through `$ref`, `allOf` and the like."""

@@ -1,7 +1,7 @@
 """The validation of arguments against a JSON Schema that someone else wrote."""
 
-import re
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
@@ -28,7 +28,7 @@ class SchemaParameters:
         declared = (name for part in parts for key in ("properties", "required") for name in part.get(key, ()))
         self.names = tuple(dict.fromkeys(declared))
         self._known = frozenset(self.names)
-        self._patterns = [re.compile(pattern) for part in parts for pattern in part.get("patternProperties", ())]
+        self._patterns = [pattern for part in parts for pattern in part.get("patternProperties", ())]
         openings = (part.get(key, False) for part in parts for key in ("additionalProperties", "unevaluatedProperties"))
         self._open = any(opening is not False for opening in openings)
 
@@ -37,7 +37,7 @@ class SchemaParameters:
             values: dict[str, Any] = to_json_value(sent)
         except ValueError:
             raise ToolError("The arguments must hold only JSON values.") from None
-        if unknown := [name for name in values if not self.takes(name)]:
+        if unknown := self.unknown(values):
             raise unknown_arguments(unknown, self.names)
         # The copy differs if a Python caller sent what JSON lacks, and would hold NaN as text.
         if values != sent and (found := [".".join(location(trail)) for trail, _ in non_finite(sent)]):
@@ -56,11 +56,19 @@ class SchemaParameters:
         copied: dict[str, Any] = to_json_value(shown)
         return copied
 
-    def takes(self, name: str) -> bool:
-        return self._open or name in self._known or any(pattern.search(name) for pattern in self._patterns)
+    def unknown(self, names: Iterable[str]) -> list[str]:
+        """Those of the names that the schema does not take."""
+        others = [] if self._open else [name for name in names if name not in self._known]
+        if not (others and self._patterns):
+            return others
+        from skills_di.tools.schemas.patterns import matches
+
+        with _in_bounded_time():
+            return [name for name in others if not any(matches(pattern, name) for pattern in self._patterns)]
 
     def _errors(self, values: dict[str, Any]) -> list["ValidationError"]:
-        return list(islice(self._validator.iter_errors(values), _MOST_ERRORS))
+        with _in_bounded_time():
+            return list(islice(self._validator.iter_errors(values), _MOST_ERRORS))
 
     def _repair(self, values: dict[str, Any], errors: list["ValidationError"], limits: Limits) -> bool:
         """Drop refused nulls of optional arguments, and decode refused JSON text. True if that changed anything."""
@@ -73,6 +81,35 @@ class SchemaParameters:
                 elif isinstance(value, str) and error.validator == "type" and values[name] is value:
                     values[name] = decoded_if_json(value, limits)
         return values != before
+
+
+class SchemaCheck:
+    """Checks any value against a schema as JSON Schema reads it, with the same bounds as for arguments."""
+
+    def __init__(self, name: str, schema: dict[str, Any]) -> None:
+        self._validator = checked_schema(name, schema)[0]
+
+    def problem(self, value: Any) -> str | None:
+        from jsonschema.exceptions import best_match
+
+        try:
+            with _in_bounded_time():
+                error = best_match(islice(self._validator.iter_errors(value), _MOST_ERRORS))
+        except ToolError as refusal:
+            return str(refusal)
+        return None if error is None else f"at {error.json_path}, {error.message[-_LONGEST_PROBLEM:]}"
+
+
+@contextmanager
+def _in_bounded_time() -> Iterator[None]:
+    """A pattern that runs out of time refuses the whole value. As a mere mismatch, it would pass a `not`."""
+    from skills_di.tools.schemas.patterns import TooSlow, time_allowance
+
+    try:
+        with time_allowance():
+            yield
+    except TooSlow as error:
+        raise invalid_arguments([f"a text {error}, and most likely does not match it"]) from None
 
 
 def _with_causes(errors: Iterable["ValidationError"]) -> Iterator["ValidationError"]:

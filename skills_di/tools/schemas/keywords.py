@@ -1,13 +1,12 @@
 """The keywords for which `jsonschema`'s own checks would refuse good arguments, pass bad ones, or take minutes."""
 
-import re
 from collections.abc import Hashable, Iterator
 from fractions import Fraction
 from typing import Any
 
 from jsonschema import ValidationError
 
-_END_ANCHOR = re.compile(r"\\.|\[\^?\]?(?:\\.|[^\]\\])*\]|(?P<anchor>\$)", re.DOTALL)
+from skills_di.tools.schemas.patterns import matches
 
 
 def _multiple_of(validator: Any, step: float, value: Any, schema: Any) -> Iterator[ValidationError]:
@@ -17,11 +16,63 @@ def _multiple_of(validator: Any, step: float, value: Any, schema: Any) -> Iterat
 
 
 def _pattern(validator: Any, pattern: str, value: Any, schema: Any) -> Iterator[ValidationError]:
-    """Python's `$` would also match before a last newline, which JSON Schema's does not."""
-    if isinstance(value, str):
-        exact = _END_ANCHOR.sub(lambda token: r"\Z" if token["anchor"] else token[0], pattern)
-        if not re.search(exact, value):
-            yield ValidationError(f"does not match {pattern!r}")
+    if isinstance(value, str) and not matches(pattern, value):
+        yield ValidationError(f"does not match {pattern!r}")
+
+
+def _pattern_properties(validator: Any, patterns: Any, value: Any, schema: Any) -> Iterator[ValidationError]:
+    for pattern, rules in patterns.items() if isinstance(value, dict) else ():
+        for name in value:
+            if matches(pattern, name):
+                yield from validator.descend(value[name], rules, path=name, schema_path=pattern)
+
+
+def _additional_properties(validator: Any, rules: Any, value: Any, schema: Any) -> Iterator[ValidationError]:
+    if isinstance(value, dict):
+        yield from _others(validator, rules, value, _described(value, schema))
+
+
+def _unevaluated_properties(validator: Any, rules: Any, value: Any, schema: Any) -> Iterator[ValidationError]:
+    if isinstance(value, dict):
+        rest = {key: part for key, part in schema.items() if key != "unevaluatedProperties"}
+        yield from _others(validator, rules, value, _evaluated(validator, value, rest))
+
+
+def _others(validator: Any, rules: Any, value: dict[str, Any], known: set[str]) -> Iterator[ValidationError]:
+    others = [name for name in value if name not in known]
+    if rules is not False:
+        for name in others:
+            yield from validator.descend(value[name], rules, path=name)
+    elif others:
+        which = f"{', '.join(map(repr, others))} {'was' if len(others) == 1 else 'were'}"
+        yield ValidationError(f"Additional properties are not allowed ({which} unexpected)")
+
+
+def _described(value: dict[str, Any], schema: Any) -> set[str]:
+    named, patterns = schema.get("properties", ()), schema.get("patternProperties", ())
+    return {name for name in value if name in named or any(matches(pattern, name) for pattern in patterns)}
+
+
+def _evaluated(validator: Any, value: dict[str, Any], schema: Any) -> set[str]:
+    """The names that this schema says something about, itself or through a part that applies to the value."""
+    if not isinstance(schema, dict):
+        return set()
+    if "additionalProperties" in schema or "unevaluatedProperties" in schema:
+        return set(value)
+
+    def fits(part: Any) -> bool:
+        return next(validator.descend(value, part), None) is None
+
+    parts = [*schema.get("allOf", ()), *filter(fits, (*schema.get("anyOf", ()), *schema.get("oneOf", ())))]
+    parts += (part for name, part in schema.get("dependentSchemas", {}).items() if name in value)
+    if "if" in schema:
+        parts += [schema["if"], schema.get("then")] if fits(schema["if"]) else [schema.get("else")]
+    names = _described(value, schema).union(*(_evaluated(validator, value, part) for part in parts))
+    for keyword in schema.keys() & validator.VALIDATORS.keys() & {"$ref", "$dynamicRef", "$recursiveRef"}:
+        # The library gives a keyword no public way to follow a reference.
+        target = validator._resolver.lookup(schema[keyword])  # noqa: SLF001
+        names |= _evaluated(validator.evolve(schema=target.contents, _resolver=target.resolver), value, target.contents)
+    return names
 
 
 def _unique_items(validator: Any, unique: bool, value: Any, schema: Any) -> Iterator[ValidationError]:
@@ -39,4 +90,12 @@ def _hashable(value: Any) -> Hashable:
     return repr(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
-KEYWORDS = {"multipleOf": _multiple_of, "pattern": _pattern, "uniqueItems": _unique_items}
+KEYWORDS = {
+    "multipleOf": _multiple_of,
+    "uniqueItems": _unique_items,
+    # In these four the library matches patterns with no limit on time.
+    "pattern": _pattern,
+    "patternProperties": _pattern_properties,
+    "additionalProperties": _additional_properties,
+    "unevaluatedProperties": _unevaluated_properties,
+}

@@ -4,7 +4,6 @@ Checking a schema against the metaschema takes milliseconds, and an API has a th
 leaves every doubt, and so every error message, to that check.
 """
 
-import re
 from collections.abc import Callable
 from typing import Any
 
@@ -31,9 +30,11 @@ def _is_type(value: Any) -> bool:
 
 
 def _is_pattern(value: Any) -> bool:
+    from skills_di.tools.schemas.patterns import compiled
+
     try:
-        return isinstance(value, str) and bool(re.compile(value))
-    except (re.error, OverflowError):
+        return isinstance(value, str) and bool(compiled(value))
+    except ValueError:
         return False
 
 

@@ -120,7 +120,8 @@ class PinnedParameters:
     def validate(self, sent: dict[str, Any], limits: Limits, *, frozen: bool = False) -> dict[str, Any]:
         visible = self._visible
         if forged := [name for name in sent if name not in visible.names and self._pins.forbids(str(name))]:
-            raise unknown_arguments([name for name in sent if name in forged or not visible.takes(name)], visible.names)
+            refused = {*forged, *visible.unknown(map(str, sent))}
+            raise unknown_arguments([name for name in sent if name in refused], visible.names)
         return visible.validate(sent, limits, frozen=frozen)
 
     def to_json(self, values: Mapping[str, Any], *, defaults: bool = False) -> dict[str, Any]:
