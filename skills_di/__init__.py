@@ -4,6 +4,7 @@
 """
 
 from skills_di.agent.agent import SkillsAgent
+from skills_di.agent.reviewers import Reviewers
 from skills_di.agent.session import Session
 from skills_di.errors import ApprovalRequired, SkillsError, ToolError
 from skills_di.files import File
@@ -16,7 +17,7 @@ from skills_di.injection.scopes import Scopes, scope
 from skills_di.limits import Limits
 from skills_di.messages import ToolCall
 from skills_di.tools.audit.logs import log_calls
-from skills_di.tools.calling.current import Call, current_call, data_tables, progress
+from skills_di.tools.calling.current import Call, current_call, data_tables, progress, session_files
 from skills_di.tools.calling.policy import Decision
 from skills_di.tools.calling.queries import query_slot
 from skills_di.tools.calling.tables import DataTables
@@ -38,6 +39,7 @@ __all__ = [
     "Implicit",
     "Limits",
     "Provider",
+    "Reviewers",
     "Scopes",
     "Session",
     "Shelf",
@@ -57,6 +59,7 @@ __all__ = [
     "progress",
     "query_slot",
     "scope",
+    "session_files",
     "tool_method",
     "view_action",
 ]

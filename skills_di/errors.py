@@ -18,6 +18,7 @@ __all__ = [
     "StoreError",
     "TemplateError",
     "ToolError",
+    "TurnInterrupted",
     "UnboundError",
     "UsageError",
 ]
@@ -84,6 +85,10 @@ class ApprovalRequired(SkillsError):
             f"the turn waits for a decision on {calls}. Call session.approve(id), session.deny(id, reason) or, "
             "for a tool with no handler, session.supply(id, result); then session.resume()."
         )
+
+
+class TurnInterrupted(SkillsError):
+    """A turn was cancelled, outlasted its agent or lost its process. The session can go on."""
 
 
 class SessionConflict(SkillsError):

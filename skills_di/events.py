@@ -6,7 +6,16 @@ from typing import Any, TypeAlias
 from skills_di.files import FileReference
 from skills_di.messages import ToolCall, Usage
 
-__all__ = ["ApprovalRequested", "Event", "TextDelta", "ToolCalled", "ToolProgress", "ToolReturned", "TurnEnded"]
+__all__ = [
+    "ApprovalRequested",
+    "Event",
+    "HandedOff",
+    "TextDelta",
+    "ToolCalled",
+    "ToolProgress",
+    "ToolReturned",
+    "TurnEnded",
+]
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,6 +32,8 @@ class ToolCalled:
     id: str
     tool: str
     arguments: dict[str, Any]
+    parent: str | None = None
+    """For a call by an agent behind `as_tool(pause=True)`, the id of the call to that agent."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -35,6 +46,8 @@ class ToolReturned:
     is_error: bool
     files: tuple[FileReference, ...] = ()
     """The `id`, `media_type`, `name` and `size` of each file that it returned. `session.file(id)` gives the data."""
+    parent: str | None = None
+    """As in `ToolCalled`."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -44,6 +57,14 @@ class ToolProgress:
     id: str
     tool: str
     text: str
+
+
+@dataclass(frozen=True, slots=True)
+class HandedOff:
+    """Another agent has the session from here on."""
+
+    agent: str
+    """Its name."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,4 +84,4 @@ class TurnEnded:
     """Of the whole session so far."""
 
 
-Event: TypeAlias = TextDelta | ToolCalled | ToolProgress | ToolReturned | ApprovalRequested | TurnEnded
+Event: TypeAlias = TextDelta | ToolCalled | ToolProgress | ToolReturned | HandedOff | ApprovalRequested | TurnEnded

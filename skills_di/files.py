@@ -4,7 +4,7 @@ import hashlib
 import mimetypes
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -49,14 +49,15 @@ class File:
     """
 
     # Not a dataclass, which would have a JSON form and so could be sent or logged as text.
-    __slots__ = ("_data", "_id", "_media_type", "_name")
+    __slots__ = ("_data", "_id", "_media_type", "_name", "_size")
 
     def __init__(self, data: bytes, media_type: str, name: str | None = None) -> None:
         if not isinstance(data, bytes | bytearray | memoryview):
             raise UsageError(f"a file's data is bytes, not {type(data).__name__}. For a path, use File.read(path).")
-        self._data = bytes(data)
+        self._data: bytes | Callable[[], bytes] = (data := bytes(data))
+        self._size = len(data)
         self._name = None if name is None else _plain_name(name)
-        self._media_type = _true_type(self._data, media_type, self._name)
+        self._media_type = _true_type(data, media_type, self._name)
         self._id: str | None = None
 
     @classmethod
@@ -71,7 +72,15 @@ class File:
 
     @property
     def data(self) -> bytes:
+        """For a file from `session_files`, its first use reads the store, and blocks."""
+        if not isinstance(self._data, bytes):
+            self._data = self._data()
         return self._data
+
+    @property
+    def size(self) -> int:
+        """In bytes."""
+        return self._size
 
     @property
     def media_type(self) -> str:
@@ -85,7 +94,7 @@ class File:
     def id(self) -> str:
         """The SHA-256 of its data, by which a session's messages refer to it."""
         if self._id is None:
-            self._id = hashlib.sha256(self._data).hexdigest()
+            self._id = hashlib.sha256(self.data).hexdigest()
         return self._id
 
     @classmethod
@@ -100,11 +109,20 @@ class File:
         return hash(self.id)
 
     def __repr__(self) -> str:
-        return f"File(<{len(self._data):,} bytes>, {self._media_type!r}, name={self._name!r})"
+        return f"File(<{self._size:,} bytes>, {self._media_type!r}, name={self._name!r})"
 
 
 def reference_to(file: File) -> dict[str, Any]:
-    return {"id": file.id, "media_type": file.media_type, "name": file.name, "size": len(file.data)}
+    return {"id": file.id, "media_type": file.media_type, "name": file.name, "size": file.size}
+
+
+def stored_file(reference: FileReference, data: bytes | Callable[[], bytes]) -> File:
+    """A file that was checked when it was stored. Its data may be a function, to call when that is first needed."""
+    file = File.__new__(File)
+    for name, value in {**reference, "data": data}.items():
+        if f"_{name}" in File.__slots__:
+            setattr(file, f"_{name}", value)
+    return file
 
 
 def mention(reference: FileReference) -> str:
@@ -115,9 +133,9 @@ def mention(reference: FileReference) -> str:
 
 def too_large(file: File, limit: int) -> str | None:
     """What is wrong, if the file is past the limit."""
-    if len(file.data) <= limit:
+    if file.size <= limit:
         return None
-    return f"{file.name or 'a file'} has {len(file.data):,} bytes, and the limit is {limit:,}"
+    return f"{file.name or 'a file'} has {file.size:,} bytes, and the limit is {limit:,}"
 
 
 def _true_type(data: bytes, declared: object, name: str | None) -> str:

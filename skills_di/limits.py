@@ -29,6 +29,12 @@ class Limits:
     """Send the model only the latest turns that fit in this many messages. All are still stored."""
     history_chars: int | None = None
     """The same, in characters."""
+    turn_tokens: int | None = None
+    """A turn that has used this many tokens, with those of the agents that it calls, makes no more requests."""
+    handoffs_per_turn: int = 8
+    """A turn in which the session is handed off more often ends with `LimitExceeded`."""
+    approval_seconds: float | None = None
+    """An older request for approval or review is denied as expired."""
     held_sessions: int = 10_000
     """How many idle stored sessions keep state that is in memory only. Past it, the least recently used is closed."""
     held_identities: int = 1000

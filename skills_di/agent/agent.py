@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from contextvars import Context
 from dataclasses import replace
 from typing import Any, Self, TypeVar, overload
@@ -10,12 +10,13 @@ from typing import Any, Self, TypeVar, overload
 from typing_extensions import TypeForm
 
 from skills_di.agent.choice import ModelChoice
-from skills_di.agent.delegation import agent_blueprint
+from skills_di.agent.delegation import agent_blueprint, handoff_blueprint
 from skills_di.agent.prompts import read_prompt
+from skills_di.agent.reviewers import Inbox, Reviewers
 from skills_di.agent.runtime import AgentRuntime
 from skills_di.agent.session import Session
-from skills_di.agent.state.stored import in_store
-from skills_di.errors import DeclarationError
+from skills_di.agent.turns.questions import Question
+from skills_di.errors import DeclarationError, UsageError
 from skills_di.events import Event
 from skills_di.injection.implicit import Implicit
 from skills_di.injection.scopes import Scopes, read_scopes
@@ -24,16 +25,18 @@ from skills_di.limits import Limits, require_positive
 from skills_di.models import Model
 from skills_di.plain_arguments import require_values
 from skills_di.prompts.template import Template
-from skills_di.records import SessionInfo
+from skills_di.records import Review, SessionInfo
 from skills_di.stores import MemoryStore, Store, open_store
 from skills_di.tools.audit.logs import Log
 from skills_di.tools.bundles import Addable
+from skills_di.tools.calling.policy import read_hook
 from skills_di.tools.options import Access, Approval, Options, When
 from skills_di.tools.skillset import Skill
 from skills_di.tools.tool import Tool
 from skills_di.tools.toolbox import DEFAULT_LIMITS, Toolbox, view_of
 
 T = TypeVar("T")
+_ON_USAGE = "on_usage= is a function whose first parameter takes the request's row"
 
 
 class SkillsAgent:
@@ -54,12 +57,15 @@ class SkillsAgent:
         variables: For templates.
         read_only: Offer and run view actions only.
         policy: An injected function that sees each validated `ToolCall` and returns a `Decision`.
+        reviewers: Who decides the calls that `review=` or the policy sends to review.
+        on_usage: An injected function that gets each row of `model_requests`, those of nested agents too.
+        summarize: True, or a model for the job, to summarise the turns that fall outside `Limits(history_...)`.
         store: Where sessions that have an id are kept: a URL or a `Store`. By default, memory.
         log: True to record every run of a tool in the store; or another store, or its URL.
         tracing: True, or an OpenTelemetry tracer provider, to make spans.
         max_steps: The most model requests in one turn.
         limits: All other limits.
-        name: For traces and `as_tool`. By default, the class's name.
+        name: For traces, `as_tool` and the inbox of reviews. By default, the class's name.
     """
 
     def __init__(
@@ -81,10 +87,15 @@ class SkillsAgent:
         max_steps: int = 25,
         limits: Limits = DEFAULT_LIMITS,
         name: str | None = None,
+        reviewers: Reviewers | None = None,
+        on_usage: Callable[..., Any] | None = None,
+        summarize: Model | str | Loader | bool = False,
     ) -> None:
         require_values(variables=variables, name=name)
         require_positive("max_steps", max_steps, whole=True)
-        choice = ModelChoice(model)
+        choice, name = ModelChoice(model), name or type(self).__name__
+        if summarize and limits.history_messages is None and limits.history_chars is None:
+            raise DeclarationError("summarize= needs a window: give Limits(history_messages=) or (history_chars=).")
         prompts = tuple(
             read_prompt(key, part) for key, part in (("prompt", prompt), ("personality", personality)) if part
         )
@@ -105,7 +116,7 @@ class SkillsAgent:
             limits=limits,
         )
         self._agent_runtime = AgentRuntime(
-            name=name or type(self).__name__,
+            name=name,
             catalog=view_of(self._toolbox).catalog,
             model=choice,
             store=store,
@@ -113,6 +124,9 @@ class SkillsAgent:
             prompts=prompts,
             variables=dict(variables or ()),
             max_steps=max_steps,
+            on_usage=None if on_usage is None else read_hook(on_usage, "function", _ON_USAGE),
+            summarize=bool(summarize) if summarize is True or not summarize else ModelChoice(summarize),
+            inbox=None if reviewers is None else Inbox(reviewers, name, view_of(self._toolbox).runtime),
         )
         self._agent_runtime.declare_implicits(choice)
         if "model" not in vars(self) and type(self).model is SkillsAgent.model:
@@ -187,29 +201,57 @@ class SkillsAgent:
         """
         return Session(self._agent_runtime, id, scopes, history, variables)
 
-    async def sessions(self, *, scopes: Scopes | None = None) -> list[SessionInfo]:
-        """The stored sessions of the identity in effect, the most recently changed first."""
+    async def sessions(
+        self, *, scopes: Scopes | None = None, limit: int | None = None, after: SessionInfo | None = None
+    ) -> list[SessionInfo]:
+        """The stored sessions of the identity in effect, the most recently changed first.
+
+        Args:
+            limit: The most to give.
+            after: The last item of the page before.
+        """
+        if limit is not None:
+            _check_limit(limit)
+        if not (after is None or isinstance(after, SessionInfo)):
+            raise UsageError(f"after= takes the last item of the page before, not {type(after).__name__}.")
         owner = (await self._agent_runtime.tool_runtime.identity(read_scopes(scopes))).as_text()
-        return await in_store(self.store, lambda: self.store.sessions(owner))
+        return await self._agent_runtime.backend.sessions(owner, limit, after)
+
+    async def reviews(self, *, scopes: Scopes | None = None, limit: int = 100) -> list[Review]:
+        """The calls that the identity in effect may decide, oldest first."""
+        _check_limit(limit)
+        return await self._inbox().waiting(self._agent_runtime.backend, scopes, limit)
+
+    async def decide(self, id: str, approve: bool, reason: str = "", *, scopes: Scopes | None = None) -> Review:
+        """Record the decision of the identity in effect, once. The owner's next turn acts on it, and reads the reason.
+
+        Raises the same `UsageError` for an id that is unknown, decided, expired or not this identity's to decide.
+        """
+        return await self._inbox().decide(self._agent_runtime.backend, scopes, id, approve, reason)
+
+    def _inbox(self) -> Inbox:
+        if (inbox := self._agent_runtime.inbox) is None:
+            raise UsageError("this agent has no reviewers. Give it reviewers=Reviewers(within=[...], when=...).")
+        return inbox
 
     @overload
-    async def answer(self, text: str) -> str: ...
+    async def answer(self, text: Question) -> str: ...
     @overload
-    async def answer(self, text: str, *, output: TypeForm[T]) -> T: ...
-    async def answer(self, text: str, *, output: Any = None) -> Any:
+    async def answer(self, text: Question, *, output: TypeForm[T]) -> T: ...
+    async def answer(self, text: Question, *, output: Any = None) -> Any:
         """`Session.answer` in the default session. Only an identity implicit keeps its history from the next caller."""
         return await self._default_session.answer(text, output=output)
 
     @overload
-    def answer_sync(self, text: str) -> str: ...
+    def answer_sync(self, text: Question) -> str: ...
     @overload
-    def answer_sync(self, text: str, *, output: TypeForm[T]) -> T: ...
-    def answer_sync(self, text: str, *, output: Any = None) -> Any:
+    def answer_sync(self, text: Question, *, output: TypeForm[T]) -> T: ...
+    def answer_sync(self, text: Question, *, output: Any = None) -> Any:
         """`answer`, for code with no event loop."""
         return self._default_session.answer_sync(text, output=output)
 
     def stream(
-        self, text: str | None = None, *, output: Any = None
+        self, text: Question | None = None, *, output: Any = None
     ) -> AbstractAsyncContextManager[AsyncIterator[Event]]:
         """`Session.stream` in the default session."""
         return self._default_session.stream(text, output=output)
@@ -223,25 +265,57 @@ class SkillsAgent:
         timeout: float | None = None,
         approval: Approval = False,
         when: When = True,
+        review: Approval = False,
+        pause: bool = False,
     ) -> Tool:
         """This agent as a tool, which takes its templates' unset variables or, if there are none, a `question`.
 
         Each call is a fresh session, under the caller's scope with this agent's own on top. It obeys the caller's
-        read-only mode and policy, adds to the caller's usage, and refuses its own calls that need approval.
+        read-only mode and policy, and adds to the caller's usage. Its own calls that need approval are refused, unless
+        `pause` is True: then they pause the caller's turn, and its calls join the caller's stream.
         """
         require_values(functions_are_values=True, output=output)
+        require_values(pause=pause)
         access = Access.VIEW if self._agent_runtime.tool_runtime.read_only else Access.DELEGATE
         options = Options(
-            access=access, name=name, description=description, timeout=timeout, approval=approval, when=when
+            access=access,
+            name=name,
+            description=description,
+            timeout=timeout,
+            approval=approval,
+            when=when,
+            review=review,
+            resumes=pause,
         )
         return Tool(agent_blueprint(self._agent_runtime, options, output))
 
+    def as_handoff(
+        self, *, name: str | None = None, description: str | None = None, approval: Approval = False, when: When = True
+    ) -> Tool:
+        """A tool that gives its caller's session to this agent, for the rest of the turn and for later ones.
+
+        The history, owner, scope and store carry over, and the first agent's policy and read-only mode still hold. The
+        prompt, tools and model become this agent's. By default the tool is named `transfer_to_` and this agent's name.
+        """
+        options = Options(
+            access=Access.DELEGATE,
+            name=name,
+            description=description,
+            approval=approval,
+            when=when,
+            parallel=False,
+            hands_off=True,
+        )
+        return Tool(handoff_blueprint(self._agent_runtime, options))
+
     async def close(self) -> None:
-        """Close long-lived values, its sessions' too, tear skills down, and close the stores that it opened."""
-        try:
-            await self._toolbox.close()
-        finally:
-            await self._agent_runtime.close()
+        """Give running turns `Limits.drain_seconds`, and interrupt the rest. Then close long-lived values, its
+        sessions' too, tear skills down, and close the stores that it opened.
+        """
+        async with AsyncExitStack() as afterwards:
+            afterwards.push_async_callback(self._agent_runtime.close)
+            afterwards.push_async_callback(self._toolbox.close)
+            await self._agent_runtime.drain()
 
     async def __aenter__(self) -> Self:
         await self._toolbox.__aenter__()
@@ -249,6 +323,11 @@ class SkillsAgent:
 
     async def __aexit__(self, *exception: object) -> None:
         await self.close()
+
+
+def _check_limit(limit: object) -> None:
+    if type(limit) is not int or limit < 0:
+        raise UsageError(f"limit= is the most items to give, so it cannot be {limit!r:.50}.")
 
 
 def _is_being_constructed(agent: SkillsAgent) -> bool:

@@ -6,14 +6,15 @@ from skills_di.agent.runtime import AgentRuntime
 from skills_di.agent.state.journal import CallState
 from skills_di.agent.state.queue import run_sync
 from skills_di.agent.state.stored import StoredConversation
-from skills_di.agent.turns.gates import Commit, JournalGate
+from skills_di.agent.turns.decisions import no_json_form
+from skills_di.agent.turns.gates import CallingTurn, JournalGate
 from skills_di.agent.turns.outputs import Output, output_for
-from skills_di.agent.turns.turn import Turn, no_json_form
+from skills_di.agent.turns.turn import Turn
 
 __all__ = [
     "AgentRuntime",
     "CallState",
-    "Commit",
+    "CallingTurn",
     "JournalGate",
     "Output",
     "Progress",

@@ -8,17 +8,23 @@ from weakref import WeakSet, WeakValueDictionary
 
 from skills_di.agent.choice import ModelChoice
 from skills_di.agent.prompts import Prompt
+from skills_di.agent.reviewers import Inbox
 from skills_di.agent.state.conversation import AgentConversation
-from skills_di.agent.state.stored import StoredConversation, in_store
+from skills_di.agent.state.leases import Leases
+from skills_di.agent.state.running import CLEAN_UP_SECONDS, RunningTurn, drain
+from skills_di.agent.state.stored import StoredConversation
 from skills_di.errors import UnboundError
 from skills_di.injection.keepers.session import SessionKeeper
-from skills_di.injection.plans.uses import Requirements
+from skills_di.injection.plans.uses import Requirements, Use
 from skills_di.injection.running.threads import lock
 from skills_di.injection.settings import Setting
 from skills_di.injection.state import Override, Scope
 from skills_di.prompts.rendering import CompiledTemplate
 from skills_di.stores import Store
+from skills_di.stores.adapting import backend_of
+from skills_di.stores.backend import Backend
 from skills_di.tools.audit.logs import Log
+from skills_di.tools.calling.frame import open_frames
 from skills_di.tools.calling.identity import Identity
 from skills_di.tools.calling.runtime import Runtime
 from skills_di.tools.catalog import Catalog
@@ -36,6 +42,11 @@ class AgentRuntime:
     prompts: tuple[Prompt, ...]
     variables: Mapping[str, Any]
     max_steps: int
+    on_usage: Use | None = None
+    summarize: ModelChoice | bool = False
+    """True stands for the agent's own model."""
+    inbox: Inbox | None = None
+    running: set[RunningTurn] = field(default_factory=set)
     held: dict[AgentConversation, None] = field(default_factory=dict)
     """Stored sessions that also have state which no store can keep, the least recently used first."""
     _in_use: WeakValueDictionary[tuple[str, str], StoredConversation] = field(default_factory=WeakValueDictionary)
@@ -44,6 +55,18 @@ class AgentRuntime:
     @property
     def tool_runtime(self) -> Runtime:
         return self.catalog.runtime
+
+    @cached_property
+    def leases(self) -> Leases:
+        return Leases(backend_of(self.store), self.tool_runtime.limits.lease_seconds)
+
+    @property
+    def backend(self) -> Backend:
+        return self.leases.backend
+
+    @property
+    def summarizer(self) -> ModelChoice | None:
+        return self.model if self.summarize is True else self.summarize or None
 
     @property
     def templates(self) -> list[CompiledTemplate]:
@@ -57,6 +80,8 @@ class AgentRuntime:
         """Make known those that the model's and the prompts' loaders need. Raises if one of their graphs is unsound."""
         prompts = (implicit for setting in self.prompt_loaders for implicit in setting.use.implicits())
         self.tool_runtime.declare((*model.implicits(), *prompts))
+        self.tool_runtime.declare(self.on_usage.implicits() if self.on_usage else ())
+        self.tool_runtime.declare(self.summarize.implicits() if isinstance(self.summarize, ModelChoice) else ())
 
     def check(self, offer: Offer, scope: Scope, read_only: bool, callers: tuple["AgentRuntime", ...] = ()) -> None:
         """Raise if a loader of the model, a prompt or a tool needs what cannot be supplied. No loader runs.
@@ -64,8 +89,10 @@ class AgentRuntime:
         The agents behind `as_tool` are checked too, each under the scope that it would get.
         """
         self.model.check(scope)
-        if self.prompts:
-            self._prompt_requirements.check(scope)
+        if self.prompts or self.on_usage:
+            self._own_requirements.check(scope)
+        if isinstance(self.summarize, ModelChoice):
+            self.summarize.check(scope)
         offer.check(scope)
         for callee in offer.agents:
             if callee is self or callee in callers:
@@ -87,15 +114,15 @@ class AgentRuntime:
         self.check(self.catalog.declared(read_only=read_only), scope, read_only, callers)
 
     @cached_property
-    def _prompt_requirements(self) -> Requirements:
-        return Requirements([setting.use for setting in self.prompt_loaders])
+    def _own_requirements(self) -> Requirements:
+        return Requirements([*(setting.use for setting in self.prompt_loaders), *filter(None, [self.on_usage])])
 
     def conversation(self, session_id: str, identity: Identity) -> StoredConversation:
         # Keyed by owner too, so that asking for someone else's id touches nothing of theirs before the store refuses.
         key = (session_id, identity.as_text())
         with lock:
             if (conversation := self._in_use.get(key)) is None:
-                conversation = self._in_use[key] = StoredConversation(self.tool_runtime, self.store, *key)
+                conversation = self._in_use[key] = StoredConversation(self.tool_runtime, self.leases, *key)
         return conversation
 
     def hold(self, conversation: AgentConversation) -> None:
@@ -111,7 +138,7 @@ class AgentRuntime:
 
     async def record_versions(self, offer: Offer) -> None:
         if offer not in self._recorded:
-            await in_store(self.store, lambda: self.store.record_versions(offer.versions))
+            await self.backend.record_versions(offer.versions)
             self._recorded.add(offer)
 
     def logs(self) -> Iterator[Log]:
@@ -131,9 +158,18 @@ class AgentRuntime:
         if self.tool_runtime.log is self.store:
             self.tool_runtime.log = store
         self.store = store
+        vars(self).pop("leases", None)
         self.opened.append(store)
+
+    async def drain(self) -> None:
+        """End the running turns, except one that this is called from, and free their leases."""
+        own = [
+            frame.conversation.latest for frame in open_frames() if isinstance(frame.conversation, AgentConversation)
+        ]
+        await drain(self.running, self.tool_runtime.limits.drain_seconds, own)
+        await self.leases.close(CLEAN_UP_SECONDS)
 
     async def close(self) -> None:
         self.held.clear()
         for store in self.opened:
-            await in_store(store, store.close)
+            await backend_of(store).close()

@@ -1,29 +1,39 @@
 """`Session`: one conversation."""
 
+import asyncio
 import copy
+import time
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from functools import partial
 from typing import Any, Self, TypeVar, overload
 
 from typing_extensions import TypeForm
 
+from skills_di.agent.following import QUICKEST_POLL, follow, last_events
 from skills_di.agent.runtime import AgentRuntime
 from skills_di.agent.settings import config_row
 from skills_di.agent.state import rows as row_format
 from skills_di.agent.state.conversation import AgentConversation
+from skills_di.agent.state.feed import Feed
 from skills_di.agent.state.history import checked_history
 from skills_di.agent.state.queue import run_sync
-from skills_di.agent.streaming import streamed
-from skills_di.agent.turns.asking import Emit
+from skills_di.agent.state.running import CLEAN_UP_SECONDS, RunningTurn, wait_for_all
+from skills_di.agent.state.stored import StoredConversation
+from skills_di.agent.streaming import started, streamed
+from skills_di.agent.turns.decisions import pending
 from skills_di.agent.turns.outputs import output_for
+from skills_di.agent.turns.questions import Question, checked_question
 from skills_di.agent.turns.subscriptions import Subscriber, Subscriptions
 from skills_di.agent.turns.turn import Turn
 from skills_di.errors import ApprovalRequired, UsageError
-from skills_di.events import ApprovalRequested, Event, TurnEnded
+from skills_di.events import Event
+from skills_di.files import File, stored_file
 from skills_di.injection.running.threads import on_thread
 from skills_di.injection.scopes import Scopes, read_scopes
 from skills_di.messages import Message, ToolCall, Usage
 from skills_di.plain_arguments import require_values
+from skills_di.records import Review
 from skills_di.tools.audit.logs import active_log, delete_logs
 from skills_di.tools.calling.frame import open_frames
 from skills_di.tools.calling.identity import Identity, identities_in_scope, require_identities
@@ -74,30 +84,33 @@ class Session:
     @property
     def messages(self) -> list[Message]:
         """A copy of the history, as Chat Completions dicts. For a stored session this blocks: see `read`."""
-        return copy.deepcopy(self._now().journal.rows_of("messages") or self._history)
+        conversation = self._now()
+        if isinstance(conversation, StoredConversation):
+            conversation.load_all_sync()
+        return copy.deepcopy(conversation.journal.public_messages() or self._history)
 
     @property
     def usage(self) -> Usage:
-        """Of every turn so far, with that of agents which were called as tools."""
+        """Of every turn so far, with that of agents which were called as tools. For a stored session this blocks."""
         return self._now().journal.usage
 
     @overload
-    async def answer(self, text: str) -> str: ...
+    async def answer(self, text: Question) -> str: ...
     @overload
-    async def answer(self, text: str, *, output: TypeForm[T]) -> T: ...
-    async def answer(self, text: str, *, output: Any = None) -> Any:
+    async def answer(self, text: Question, *, output: TypeForm[T]) -> T: ...
+    async def answer(self, text: Question, *, output: Any = None) -> Any:
         """Run a turn, and return the reply's text, or a value of the type `output`. What was pending is denied.
 
-        Raises `ApprovalRequired` if a call needs a decision. After any error the history is valid, and the session can
-        go on.
+        The message is text, or a list of text and `File`s. Raises `ApprovalRequired` if a call needs a decision. After
+        any error the history is valid, and the session can go on.
         """
-        return await self._run(_checked(text), output)
+        return await self._run(checked_question(text, self._agent.tool_runtime.limits), output)
 
     @overload
-    def answer_sync(self, text: str) -> str: ...
+    def answer_sync(self, text: Question) -> str: ...
     @overload
-    def answer_sync(self, text: str, *, output: TypeForm[T]) -> T: ...
-    def answer_sync(self, text: str, *, output: Any = None) -> Any:
+    def answer_sync(self, text: Question, *, output: TypeForm[T]) -> T: ...
+    def answer_sync(self, text: Question, *, output: Any = None) -> Any:
         """`answer`, for code with no event loop."""
         return run_sync(self.answer(text, output=output))
 
@@ -108,37 +121,76 @@ class Session:
     async def resume(self, *, output: Any = None) -> Any:
         """Go on with the last turn, after decisions, a model error or a crash, and return what `answer` would have.
 
-        If that turn is over, its answer is returned again. A type cannot be stored, so in another process or through
-        another `Session` object, give `output` again.
+        If that turn is over, its answer is returned again, unless a review has been decided: then a new turn tells the
+        outcome. A type cannot be stored, so give `output` again to any other `Session` object.
         """
         return await self._run(None, output)
 
     def stream(
-        self, text: str | None = None, *, output: Any = None
+        self, text: Question | None = None, *, output: Any = None
     ) -> AbstractAsyncContextManager[AsyncIterator[Event]]:
         """`answer`, or with no text `resume`, as events: `async with session.stream(text) as events`.
 
         A pause is reported in events, not raised. Leaving the block early stops the turn and cleans up.
         """
+        return streamed(partial(self._run_with_feed, text, output))
 
-        async def turn(emit: Emit, begun: Callable[[], None]) -> None:
-            answer = None
-            pending: tuple[ToolCall, ...] = ()
-            try:
-                answer = await self._run(text if text is None else _checked(text), output, emit, begun)
-            except ApprovalRequired as pause:
-                pending = pause.pending
-            # Only now that the session is free, so that the consumer can decide at once.
-            for call in pending:
-                emit(ApprovalRequested(call))
-            assert self._conversation is not None
-            emit(TurnEnded(output=answer, pending=pending, usage=self._conversation.journal.usage))
+    async def start(self, text: Question | None = None, *, output: Any = None) -> None:
+        """Begin `answer`, or with no text `resume`, and return once the turn has begun. Read it with `follow`.
 
-        return streamed(turn)
+        The turn belongs to the agent: it goes on if the caller is cancelled, and `agent.close()` waits for it.
+        """
+        await started(partial(self._run_with_feed, text, output), self._id)
+
+    @asynccontextmanager
+    async def follow(self, *, output: Any = None) -> AsyncIterator[AsyncIterator[Event]]:
+        """The events of the latest turn, from its beginning to `TurnEnded`: `async with session.follow() as events`.
+
+        It works in any process, and leaving the block stops nothing. If the turn failed, the iteration raises its
+        error, and if it was cancelled or lost its process, `TurnInterrupted`. Unless this process streams the turn,
+        text comes a message at a time, there is no progress, and `output` is needed for a typed answer.
+        """
+        conversation = await self._current()
+        hint = self._output if output is None and conversation.journal.typed else output
+        yield follow(conversation, output_for(hint))
+
+    async def cancel(self) -> bool:
+        """Stop the running turn, in any process, and wait up to five seconds for it to end. False if there is none."""
+        conversation = await self._current()
+        if (latest := conversation.latest) is not None and not latest.has_ended:
+            latest.cancel()
+            if all(frame.conversation is not conversation for frame in open_frames()):
+                await wait_for_all([latest], CLEAN_UP_SECONDS)
+            return True
+        turn, deadline = conversation.journal.turns, time.monotonic() + CLEAN_UP_SECONDS
+        if not await conversation.ask_to_stop():
+            return False
+        while conversation.journal.turns == turn and time.monotonic() < deadline and await conversation.is_running():
+            await asyncio.sleep(QUICKEST_POLL)
+            await conversation.refresh()
+        return True
+
+    async def rewind(self, turns: int = 1) -> None:
+        """Take the last turns out of the conversation, to edit or regenerate them. Their rows stay in the store.
+
+        No write is undone. What was pending is denied, and a call that those turns sent to review never runs.
+        """
+        if type(turns) is not int or turns < 1:
+            require_values(turns=turns)
+            raise UsageError(f"turns= is a whole number from 1, not {turns!r:.50}.")
+        async with self._turn() as turn:
+            await turn.rewind(turns)
 
     async def pending(self) -> list[ToolCall]:
         """The calls that wait for a decision."""
-        return copy.deepcopy((await self._current()).journal.pending())
+        return copy.deepcopy(pending((await self._current()).journal, self._agent.tool_runtime.limits))
+
+    async def reviews(self) -> list[Review]:
+        """Its calls that went to review, oldest first, each with its status and who decided it, when and why."""
+        conversation = await self._current()
+        if not isinstance(conversation, StoredConversation):
+            return []
+        return await conversation.backend.reviews_of(conversation.id, conversation.owner_text)
 
     async def approve(self, call_id: str) -> None:
         """Let a pending call run, once, at the next `resume`. Raises `UsageError` if it is not pending."""
@@ -157,11 +209,26 @@ class Session:
             await turn.supply(call_id, result)
 
     async def read(self, subject: str) -> list[dict[str, Any]]:
-        """A copy of the rows of `messages`, `tool_calls`, `tools`, `config` or a data table."""
-        journal = (await self._current()).journal
-        if subject not in SUBJECTS and subject not in journal.tables:
-            raise UsageError(f"there is no subject {subject!r}. There are: {', '.join([*SUBJECTS, *journal.tables])}.")
-        return copy.deepcopy(journal.rows_of(subject) or (self._history if subject == "messages" else []))
+        """A copy of the rows of `messages`, `tool_calls`, `tools`, `config`, `model_requests` or a data table."""
+        conversation, subjects = await self._current(), (*SUBJECTS, row_format.REQUESTS)
+        if subject in conversation.tables:
+            return copy.deepcopy(await conversation.table(subject))
+        if subject not in subjects:
+            known = ", ".join([*subjects, *conversation.tables])
+            raise UsageError(f"there is no subject {subject!r}. There are: {known}.")
+        if subject != "messages":
+            return [copy.deepcopy(row.data) for _, row in await conversation.search([subject])]
+        while conversation.journal.transcript.skipped:
+            await conversation.load_earlier()
+        return copy.deepcopy(conversation.journal.public_messages() or self._history)
+
+    async def file(self, id: str) -> File:
+        """The file that one of its messages names, under `files`, by this id."""
+        conversation = await self._current()
+        for _, reference in conversation.journal.transcript.files:
+            if reference["id"] == id and (found := await conversation.get_files([id])):
+                return stored_file(reference, found[id])
+        raise UsageError(f"this session has no file {id!r:.100}.")
 
     def subscribe(self, subject: str, subscriber: Subscriber) -> Callable[[], None]:
         """Call a function, sync or async, with each row that this object commits to a subject from now on.
@@ -211,18 +278,35 @@ class Session:
         await self.close()
 
     async def _run(
-        self, text: str | None, output: Any, emit: Emit | None = None, begun: Callable[[], None] | None = None
+        self, question: Question | None, output: Any, feed: Feed | None = None, begun: Callable[[], None] | None = None
     ) -> Any:
         def opened() -> None:
-            self._output = output
+            self._output, running.feed = output, feed
             if begun is not None:
                 begun()
 
-        async with self._holding() as (conversation, identity):
-            if text is None and output is None and conversation.journal.typed:
-                output = self._output
-            async with self._new_turn(conversation, identity, output, emit) as turn:
-                return await turn.run(text, opened)
+        with RunningTurn(self._agent.running) as running:
+            async with self._holding() as (conversation, identity):
+                if question is None and output is None and conversation.journal.typed:
+                    output = self._output
+                conversation.latest = running
+                try:
+                    async with self._new_turn(conversation, identity, output, feed) as turn:
+                        return await turn.run(question, opened)
+                finally:
+                    running.position = conversation.journal.position
+
+    async def _run_with_feed(self, text: Question | None, output: Any, feed: Feed, begun: Callable[[], None]) -> None:
+        question = None if text is None else checked_question(text, self._agent.tool_runtime.limits)
+        answer, waiting = None, tuple[ToolCall, ...]()
+        try:
+            answer = await self._run(question, output, feed, begun)
+        except ApprovalRequired as pause:
+            waiting = pause.pending
+        # Only now that the session is free, so that a reader can decide at once.
+        assert self._conversation is not None
+        for event in last_events(answer, waiting, self._conversation.journal.usage):
+            feed.add(event)
 
     @asynccontextmanager
     async def _turn(self) -> AsyncIterator[Turn]:
@@ -230,7 +314,7 @@ class Session:
             yield turn
 
     def _new_turn(
-        self, conversation: AgentConversation, identity: Identity, output: Any = None, emit: Emit | None = None
+        self, conversation: AgentConversation, identity: Identity, output: Any = None, feed: Feed | None = None
     ) -> Turn:
         return Turn(
             self._agent,
@@ -240,7 +324,7 @@ class Session:
             variables=self._variables,
             output=output_for(output),
             history=self._history,
-            emit=emit,
+            feed=feed,
             subscriptions=self._subscriptions,
         )
 
@@ -280,10 +364,3 @@ class Session:
         conversation.refresh_sync()
         self._conversation = conversation
         return conversation
-
-
-def _checked(text: object) -> str:
-    if not isinstance(text, str):
-        require_values(text=text)
-        raise UsageError(f"a message is text, not {type(text).__name__}.")
-    return text

@@ -118,7 +118,7 @@ class _Reader:
         schema = blueprint.copy_of_schema()
         uses = iter(blueprint.own_uses)
         loaded = self._parameters(next(uses)) if blueprint.injector else []
-        predicate = self.hook(next(uses)) if blueprint.options.predicate else None
+        predicate = self.hook(next(uses)) if "approval" in blueprint.options.predicates else None
         condition = blueprint.options.condition
         when = {} if condition is None else self.setting(condition.setting)
         inner = [*self._inner(blueprint)]

@@ -102,8 +102,8 @@ class Blueprint:
     def checked(self) -> "Blueprint":
         """Itself, once every graph has resolved. Raises `DeclarationError` otherwise."""
         _ = self.implicits
-        if self.options.predicate is not None:
-            self._check_predicate(self.options.predicate)
+        for predicate in self.options.predicates.values():
+            self._check_predicate(predicate)
         return self
 
     def _check_predicate(self, predicate: Injector) -> None:
@@ -126,14 +126,14 @@ class Blueprint:
 
     @cached_property
     def own_uses(self) -> tuple[Use, ...]:
-        """Its body, then its approval predicate."""
+        """Its body, then its predicates."""
         uses = []
         if self.injector is not None:
             keywords = tuple(self.call_form(dict.fromkeys(self.keywords))[1])
             uses.append(Use(self.injector, Purpose.TOOL, self.positional, keywords))
-        if self.options.predicate is not None:
-            names = self.predicate_arguments(dict.fromkeys((*self.keywords, *self.fillable)))
-            uses.append(Use(self.options.predicate, Purpose.HOOK, 0, tuple(names)))
+        for predicate in self.options.predicates.values():
+            names = self.predicate_arguments(predicate, dict.fromkeys((*self.keywords, *self.fillable)))
+            uses.append(Use(predicate, Purpose.HOOK, 0, tuple(names)))
         return tuple(uses)
 
     def uses(self) -> Iterator[Use]:
@@ -167,10 +167,9 @@ class Blueprint:
         # A property named like one of the handler's injected parameters must not take that parameter's place.
         return (values,), self._named(values, (name for name in self.keywords if name not in self._own_parameters))
 
-    def predicate_arguments(self, values: Mapping[str, Any]) -> dict[str, Any]:
+    def predicate_arguments(self, predicate: Injector, values: Mapping[str, Any]) -> dict[str, Any]:
         """The visible arguments that the predicate and its loaders may take by name."""
-        assert self.options.predicate is not None
-        own = {p.name for p in self.options.predicate.signature.parameters if p.marker or p.default is not EMPTY}
+        own = {p.name for p in predicate.signature.parameters if p.marker or p.default is not EMPTY}
         return self._named(values, (name for name in (*self.keywords, *sorted(self.fillable)) if name not in own))
 
     def _named(self, values: Mapping[str, Any], names: Iterable[str]) -> dict[str, Any]:

@@ -26,6 +26,7 @@ def tool_method(function: Any = None, /, **options: Unpack[OptionKeywords]) -> A
         description: By default, the docstring without its parameter section.
         timeout: Seconds after which the call is given up. The outcome of a write is then reported as unknown.
         approval: True, or an injected predicate of the tool's arguments, if a person must approve the call first.
+        review: The same, if someone else must decide: see `Reviewers`. The turn does not wait for that.
         parallel: Run alongside the other calls of a reply, and not after those before it and before those after it.
         idempotent: Running it twice with one `current_call().idempotency_key` does no harm, so it may be retried.
         when: A loader. In a scope where it gives False, or raises, the tool does not exist.

@@ -36,6 +36,7 @@ class OptionKeywords(TypedDict, total=False):
     description: str
     timeout: float | None
     approval: Approval
+    review: Approval
     parallel: bool
     idempotent: bool
     when: When
@@ -51,14 +52,19 @@ class Options:
     parallel: bool | None = None
     idempotent: bool = False
     when: When = True
+    review: Approval = False
+    resumes: bool = False
+    """It calls an agent whose progress is stored, so that running it again goes on from there."""
+    hands_off: bool = False
 
     def __post_init__(self) -> None:
         require_values(name=self.name, description=self.description, parallel=self.parallel, idempotent=self.idempotent)
         if self.timeout is not None:
             require_positive("timeout", self.timeout, whole=False)
-        if not (isinstance(self.approval, bool) or callable(self.approval)):
-            require_values(functions_are_values=True, approval=self.approval)
-            raise DeclarationError("`approval` is True, False or a function of the tool's arguments.")
+        for name, given in (("approval", self.approval), ("review", self.review)):
+            if not (isinstance(given, bool) or callable(given)):
+                require_values(functions_are_values=True, **{name: given})
+                raise DeclarationError(f"`{name}` is True, False or a function of the tool's arguments.")
         _ = self.condition
 
     @property
@@ -69,17 +75,20 @@ class Options:
     @property
     def repeatable(self) -> bool:
         """True if it may run again when the outcome of a run is not known."""
-        return self.access is Access.VIEW or self.idempotent
+        return self.access is Access.VIEW or self.idempotent or self.resumes or self.hands_off
 
     @cached_property
     def condition(self) -> Condition | None:
         return None if self.when is True else Condition(self.when)
 
     @cached_property
-    def predicate(self) -> Injector | None:
-        if isinstance(self.approval, bool):
-            return None
-        return Injector(self.approval, subject=f"the approval predicate `{name_of(self.approval)}`", all_hidden=True)
+    def predicates(self) -> dict[str, Injector]:
+        """`approval` and `review`, as far as they are functions."""
+        return {
+            name: Injector(given, subject=f"the {name} predicate `{name_of(given)}`", all_hidden=True)
+            for name, given in (("approval", self.approval), ("review", self.review))
+            if not isinstance(given, bool)
+        }
 
 
 def legal_name(name: str) -> str:

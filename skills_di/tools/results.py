@@ -1,10 +1,10 @@
 """What a call comes to, and its text for the model."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from skills_di.files import File
 from skills_di.injection.implicit import Implicit
@@ -41,6 +41,14 @@ class ToolResult:
     """Those that the tool returned. `content` mentions each."""
 
 
+class Table(Protocol):
+    """The rows of a data table: a list, or something that reads them when they are first needed."""
+
+    def __len__(self) -> int: ...
+    def __iter__(self) -> Iterator[dict[str, Any]]: ...
+    def extend(self, batch: Iterable[dict[str, Any]], /) -> None: ...
+
+
 @dataclass(slots=True)
 class Effects:
     """What a call does to its conversation. It takes effect together with the call's result, or not at all."""
@@ -51,15 +59,20 @@ class Effects:
     variables: dict[ContextVar[Any], Any] = field(default_factory=dict)
     usage: list[Usage] = field(default_factory=list)
     """Of the agents that it called."""
+    requests: list[dict[str, Any]] = field(default_factory=list)
+    """Their rows of `model_requests`."""
+    handoff: tuple[tuple[str, ...], str] | None = None
+    """The route to the agent that it gives the session to, and that agent's name."""
 
     def __bool__(self) -> bool:
-        return bool(self.tables or self.implicits or self.variables or self.usage)
+        return bool(self.tables or self.implicits or self.variables or self.usage or self.handoff)
 
     def add(self, later: "Effects") -> None:
         self.tables += later.tables
         self.implicits |= later.implicits
         self.variables |= later.variables
         self.usage += later.usage
+        self.requests += later.requests
 
 
 class Finished(NamedTuple):
@@ -75,6 +88,8 @@ class Paused(NamedTuple):
     call: ToolCall
     frozen: dict[str, Any]
     """The arguments to run it with, once it is approved."""
+    for_review: bool = False
+    """True if it is for someone other than the caller to decide."""
 
 
 def render(value: Any, secrets: Secrets, limit: int, returns: Any = Any) -> str:

@@ -23,10 +23,13 @@ from skills_di import (
     view_action,
 )
 from skills_di.agent.hosting import runtime_of
-from skills_di.agent.state.history import window
+from skills_di.agent.state import rows
+from skills_di.agent.state.journal import Journal
+from skills_di.agent.state.window import window, window_start
 from skills_di.errors import CastError, DeclarationError, ScopeMismatch, TemplateError, UnboundError, UsageError
 from skills_di.prompts import Template
 from skills_di.stores import MemoryStore
+from skills_di.stores.backend import Tail, now
 from skills_di.testing import ScriptedModel, assert_hidden, call
 from skills_di.tools.calling.identity import Identity
 from tests.agent.scripts import Follower, ask, assert_valid, step, tenant
@@ -270,7 +273,10 @@ def test_a_window_never_parts_a_call_from_its_result(turns, count, chars):
                 {"role": "assistant", "tool_calls": [{"id": i, "type": "function", "function": function} for i in ids]}
             )
             messages += [{"role": "tool", "tool_call_id": i, "content": "r"} for i in ids]
-    sent = window(messages, start, Limits(history_messages=count, history_chars=chars))
+    journal = Journal({})
+    rows.replay([*map(rows.message, messages[:start]), rows.turn(typed=False)], journal)
+    rows.replay(map(rows.message, messages[start:]), journal)
+    sent = window(journal, window_start(journal, Limits(history_messages=count, history_chars=chars)))
     assert_valid(sent)
     assert sent[0]["role"] == "user" and messages[start] in sent and sent[-1] is messages[-1]
     assert len(sent) <= max(count, 2 + turns[-1][-1] if turns[-1] else 1)
@@ -346,7 +352,7 @@ async def test_a_stale_reader_does_not_hide_rows_from_the_writer():
     older = store.read("a", "{}")
     await ask(SkillsAgent(model=Follower(), store=store).session("a"))
     conversation = runtime_of(SkillsAgent(store=store)).conversation("a", Identity({}))
-    store.before_reply = lambda _: conversation._absorb(older)
+    store.before_reply = lambda _: now(conversation._absorb(Tail(*older), conversation.backend.blocking))
     await conversation.refresh()
     assert len(conversation.journal.messages) == 4
 

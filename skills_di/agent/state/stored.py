@@ -1,56 +1,40 @@
-"""`StoredConversation`: keeping a session's journal in step with its store, under a lease."""
+"""`StoredConversation`: writing a session's rows to its store, under a lease."""
 
-import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
-from functools import cache, partial
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from skills_di.agent.state import rows
-from skills_di.agent.state.conversation import AgentConversation
+from skills_di.agent.state.checkpoints import checkpoint_of
+from skills_di.agent.state.implicits import implicit_rows
 from skills_di.agent.state.journal import UNSET
-from skills_di.errors import CastError, SessionConflict, StoreError
-from skills_di.injection.implicit import Implicit
-from skills_di.injection.running.threads import capture, finish, on_thread, pool
-from skills_di.json_values import to_json_value
+from skills_di.agent.state.leases import Leases
+from skills_di.agent.state.replica import Replica
+from skills_di.agent.state.writes import Writes
+from skills_di.errors import SessionConflict, StoreError
+from skills_di.files import File
 from skills_di.messages import Message
-from skills_di.records import Cursor, Lease, Page, Row
-from skills_di.stores import MemoryStore, Store
-from skills_di.tools.audit.logs import logger
+from skills_di.records import Lease, Row
+from skills_di.stores.backend import Checkpoint
+from skills_di.stores.refusals import lease_lost
 from skills_di.tools.calling.runtime import Runtime
 from skills_di.tools.results import Effects
 
 T = TypeVar("T")
+ROWS_BETWEEN_CHECKPOINTS = 16
 
 
-async def in_store(store: Store, action: Callable[[], T], then: Callable[[T], object] = lambda _: None) -> T:
-    """Run a store's blocking method off the event loop. If it succeeds, `then` runs, even under cancellation."""
-    if type(store) is MemoryStore:
-        then(value := action())
-        return value
-    work = asyncio.wrap_future(pool().submit(capture, action))
-    try:
-        await finish(work)
-    finally:
-        if work.result().error is None:
-            then(work.result().unwrap())
-    return work.result().unwrap()
-
-
-class StoredConversation(AgentConversation):
+class StoredConversation(Replica):
     """The state of a session with an id. Every `Session` object with that id and owner shares one."""
 
-    id: str
-
-    def __init__(self, runtime: Runtime, store: Store, session_id: str, owner_text: str) -> None:
-        super().__init__(runtime, session_id)
-        self.store = store
-        self._lease_outlasts_us = False
-        self._owner_text = owner_text
+    def __init__(self, runtime: Runtime, leases: Leases, session_id: str, owner_text: str) -> None:
+        super().__init__(runtime, leases.backend, session_id, owner_text)
+        self._leases = leases
         self._lease: Lease | None = None
-        self._cursor: Cursor | None = None
-        self._renewal: asyncio.Task[None] | None = None
-        self._one_commit: asyncio.Lock | None = None
+        self._lease_outlasts_us = False
+        self._stop_renewing: Callable[[], object] = lambda: None
+        self._writes = None if self.backend.blocking is self.backend else Writes(leases.writes)
+        """None for a store that never makes anyone wait."""
 
     @property
     def has_unstored_implicits(self) -> bool:
@@ -59,64 +43,48 @@ class StoredConversation(AgentConversation):
     @property
     def outlives_rows(self) -> bool:
         """True if it has state that could not be rebuilt from the store."""
-        keeper = self.keeper
-        in_memory = self.has_unstored_implicits or keeper.variables or keeper.keeps_values
+        keeps_values = self.keeper.keeps_values or any(guest.keeper.keeps_values for guest in self.guests.values())
+        in_memory = keeps_values or self.keeper.variables or self.has_unstored_implicits
         return bool(in_memory or (self.runtime.stragglers and self.runtime.straggling(self.party)))
 
-    async def refresh(self) -> None:
-        while True:
-            cursor = self._cursor
-            page = await in_store(self.store, partial(self.store.read, self.id, self._owner_text, cursor))
-            # If a commit or another reader has moved the cursor meanwhile, this page starts in the wrong place.
-            if self._cursor == cursor:
-                return self._absorb(page)
+    def write(self, action: Callable[[Lease], Awaitable[T]]) -> Awaitable[T]:
+        """Do something under the lease, after the earlier writes. A cancellation does not cut it short."""
 
-    def refresh_sync(self) -> None:
-        if self._lease is None:
-            cursor = self._cursor
-            page = self.store.read(self.id, self._owner_text, cursor)
-            if self._cursor == cursor:
-                self._absorb(page)
+        def under_lease() -> Awaitable[T]:
+            if self._lease is None:
+                raise lease_lost(self.id)
+            return action(self._lease)
 
-    def _absorb(self, page: Page | None) -> None:
-        if self._cursor is not None and (page is None or page.cursor.epoch != self._cursor.epoch):
-            self._forget()  # It was deleted, and perhaps made again.
-        if page is None:
-            return
-        earlier, self.journal.implicits = self.journal.implicits, {}
-        try:
-            rows.replay(page.rows, self.journal)
-        except (LookupError, TypeError, ValueError, AttributeError) as error:
-            self._forget()
-            raise StoreError(f"session {self.id!r} holds a row that is not in its format ({error!r}).") from error
-        self._cursor = page.cursor
-        for name, value in self.journal.implicits.items():
-            self._restore(name, value)
-        self.journal.implicits = earlier | self.journal.implicits
+        return self._in_order(under_lease)
 
-    def _restore(self, name: str, value: Any) -> None:
-        """Take over an implicit that a tool set in another process. Whatever was set here is older."""
-        for implicit in self.runtime.implicits_named(name):
-            self.implicits.pop(implicit, None)
-            if value is not UNSET and not (implicit.identity or implicit.secret):
-                try:
-                    self.implicits[implicit] = implicit.bind(value)
-                except CastError as error:
-                    logger.warning("session %r: a stored value was not restored: %s", self.id, error)
+    def _in_order(self, action: Callable[[], Awaitable[T]]) -> Awaitable[T]:
+        return action() if self._writes is None else self._writes.run(action)
 
-    def _forget(self) -> None:
-        super()._forget()
-        self._cursor = None
+    # The lease
+
+    @property
+    def may_write(self) -> bool:
+        return self._lease is not None
 
     async def acquire(self) -> None:
-        seconds = self.runtime.limits.lease_seconds
-        await in_store(self.store, lambda: self.store.acquire(self.id, self._owner_text, seconds), self._hold)
-        await self.refresh()
+        if self._writes is not None:
+            self._writes.begin_turn()
+        await self._in_order(self._acquire)
+
+    async def _acquire(self) -> None:
+        if self._leases.owed:
+            await self._leases.repay(self.id)
+        cursor = self._cursor
+        lease, tail = await self.backend.acquire(self.id, self.owner_text, self._leases.seconds, cursor, self._wanted)
+        self._hold(lease)
+        await (self._absorb(tail, self.backend) if self._cursor == cursor else self.refresh())
+        self._is_sole_writer = True
 
     async def borrow(self, token: str) -> None:
         """Write under a lease that was handed over. Raises `SessionConflict` if it was released or taken since."""
         lease = Lease(self.id, token)
-        await in_store(self.store, lambda: self.store.renew(lease, self.runtime.limits.lease_seconds))
+        if await self.backend.renew([lease], self._leases.seconds):
+            raise lease_lost(self.id)
         self._lease_outlasts_us = True
         self._hold(lease)
 
@@ -128,74 +96,85 @@ class StoredConversation(AgentConversation):
 
     async def revoke(self, token: str) -> None:
         """Release a lease that was handed over. From here on, the store refuses whatever is committed under it."""
-        await in_store(self.store, lambda: self.store.release(Lease(self.id, token)))
+        await self._in_order(lambda: self.backend.release(Lease(self.id, token)))
 
     def _hold(self, lease: Lease) -> None:
-        self._lease, self._one_commit = lease, asyncio.Lock()
-        self._renewal = asyncio.create_task(self._renew(lease, self.runtime.limits.lease_seconds))
+        self._lease, self._stop_renewing = lease, self._leases.hold(lease, self._stop)
 
-    async def _renew(self, lease: Lease, seconds: float) -> None:
-        # If the lease is lost, the next commit says so. No write starts without a commit.
-        with suppress(SessionConflict):
-            while True:
-                await asyncio.sleep(seconds / 3)
-                try:
-                    await on_thread(self.store.renew, lease, seconds)
-                except StoreError as error:
-                    logger.warning("session %r: its lease could not be renewed: %s", self.id, error)
+    def _stop(self) -> None:
+        if self.latest is not None:
+            self.latest.cancel()
+
+    def _let_go(self) -> None:
+        self._stop_renewing()
+        self._lease, self._is_sole_writer = None, False
 
     async def release(self) -> None:
-        lease, renewal, self._lease, self._renewal = self._lease, self._renewal, None, None
-        if lease is None or renewal is None:
+        if self._lease is not None or (self._writes is not None and self._writes.are_under_way):
+            with suppress(StoreError):  # It goes on in the background.
+                await self._in_order(self._release)
+
+    async def _release(self) -> None:
+        if (lease := self._lease) is None:
             return
-        renewal.cancel()
-        try:
-            if not self._lease_outlasts_us:
-                await self.revoke(lease.token)
-        except StoreError as error:
-            logger.warning("session %r: its lease could not be released, and will expire: %s", self.id, error)
-        finally:
-            await finish(renewal)
+        checkpoint = self._due_checkpoint() if self._has_new_table else None
+        self._let_go()
+        if self._lease_outlasts_us:
+            return
+        if checkpoint is not None:
+            with suppress(StoreError, SessionConflict):
+                await self.backend.append(lease, (), checkpoint=checkpoint, release=True)
+                return
+        await self._leases.release(lease)
+
+    # Rows and files
 
     def rows_for(self, effects: Effects) -> list[Row]:
-        settings = (rows.implicit(i.name, self._storable(i, bound.target)) for i, bound in effects.implicits.items())
-        return [*super().rows_for(effects), *settings]
+        return [*super().rows_for(effects), *implicit_rows(effects, self.keeper.secrets)]
 
-    def _storable(self, implicit: Implicit[Any], value: Any) -> Any:
-        """The value as JSON, if that gives it back and holds no secret. Otherwise `UNSET`."""
-        if not implicit.secret:
-            with suppress(ValueError):
-                data = self.keeper.secrets.hide_within(to_json_value(value))
-                if implicit.bind(data).target == value:
-                    return data
-            _warn_once(implicit.name)
-        return UNSET
+    async def commit(self, new: Sequence[Row], effects: Effects | None = None, *, last: bool = False) -> None:
+        await self.write(lambda lease: self._append(lease, new, effects, last and self._is_sole_writer))
 
-    async def commit(self, new: Sequence[Row], effects: Effects | None = None) -> None:
-        lease = self._lease
-        assert lease is not None and self._one_commit is not None
+    async def _append(self, lease: Lease, new: Sequence[Row], effects: Effects | None, release: bool) -> None:
+        cursor = await self.backend.append(
+            lease, new, checkpoint=self._due_checkpoint(), release=release, patience=self._leases.seconds
+        )
+        if release:
+            self._let_go()
+        if self._cursor == (cursor.epoch, cursor.position - len(new)):
+            rows.replay(new, self.journal)
+            self._cursor = cursor
+            self._has_new_table = self._has_new_table or any(row.subject == "table" for row in new)
+            if self.journal.transcript.skipped:
+                await self._load_window(self.backend)
+        else:  # Someone else has appended under this lease, so the rows are read back in the store's order.
+            self._is_sole_writer = False
+            await self.refresh()
+        self._keep_settings(effects)
 
-        def advance(cursor: Cursor) -> None:
-            # If another process has appended under this lease, the rows are read back in the store's order instead.
-            if self._cursor == (cursor.epoch, cursor.position - len(new)):
-                rows.replay(new, self.journal)
-                self._cursor = cursor
-                self._keep_settings(effects)
-
-        async with self._one_commit:
-            if await in_store(self.store, lambda: self.store.append(lease, new), advance) != self._cursor:
-                await self.refresh()
-                self._keep_settings(effects)
+    def _due_checkpoint(self) -> Checkpoint | None:
+        journal = self.journal
+        is_due = self._has_new_table or journal.position - self._checkpointed >= ROWS_BETWEEN_CHECKPOINTS
+        if journal.calls or not is_due:
+            return None
+        self._checkpointed, self._has_new_table = journal.position, False
+        return checkpoint_of(journal)
 
     def _add_past(self, messages: list[Message]) -> list[Row]:
         return list(map(rows.message, messages))
 
+    async def put_files(self, files: Sequence[File]) -> None:
+        known = {reference["id"] for _, reference in self.journal.transcript.files}
+        if new := {file.id: file.data for file in files if file.id not in known}:
+            await self.write(lambda lease: self.backend.put_files(lease, new))
+
     async def delete(self) -> bool:
-        return await in_store(
-            self.store, lambda: self.store.delete(self.id, self._owner_text), lambda _: self._forget()
-        )
+        if self._writes is not None:
+            self._writes.begin_turn()
+        return await self._in_order(self._delete)
 
-
-@cache
-def _warn_once(name: str) -> None:
-    logger.warning("a value of `%s` holds a secret or does not survive as JSON: it stays in memory only", name)
+    async def _delete(self) -> bool:
+        await self._leases.repay(self.id)
+        existed = await self.backend.delete(self.id, self.owner_text)
+        self._forget()
+        return existed

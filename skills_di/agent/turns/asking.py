@@ -1,34 +1,43 @@
-"""Making one request to the model."""
+"""Making one request to a model."""
 
-from collections.abc import Awaitable, Callable
+import time
+from collections.abc import Awaitable, Callable, Coroutine
+from datetime import UTC, datetime
+from functools import partial
 from typing import Any
 
-from skills_di.agent.choice import as_model, vendor_of
-from skills_di.agent.runtime import AgentRuntime
-from skills_di.events import Event, TextDelta
+from skills_di.agent.choice import ModelChoice, as_model, vendor_of
+from skills_di.agent.state import rows
+from skills_di.agent.turns.speaker import Speaker
+from skills_di.errors import SkillsError
 from skills_di.injection.running.supervision import in_context
-from skills_di.messages import ModelReply, ModelRequest
-from skills_di.models import Model
+from skills_di.injection.secrets import Secrets
+from skills_di.messages import ModelReply, ModelRequest, Usage
+from skills_di.models import Fallback, Model
+from skills_di.models.fallback import reply_through
+from skills_di.models.protocol import OnText
 from skills_di.models.served.endpoint import model_is_scoped
-from skills_di.tools.calling.frame import Frame
 
-Emit = Callable[[Event], None]
+_NOTHING = Usage()
+_LONGEST_ERROR = 2000
 
 
 def ask_model(
-    agent: AgentRuntime, frame: Frame, request: Callable[[], ModelRequest], emit: Emit | None
+    speaker: Speaker, choice: ModelChoice, request: Callable[[], ModelRequest], on_text: OnText | None
 ) -> Awaitable[ModelReply]:
-    """Choose the model and ask it, under the frame's scope. The request is made last: choosing may load a secret."""
-    choice = agent.model
-
-    def ask(chosen: Any) -> Awaitable[ModelReply]:
-        model = as_model(chosen)
-        model_is_scoped.set(model is not choice.fixed)
-        return _ask(model, frame, request(), emit)
-
+    """Choose the model and ask it, under the speaker's scope. The request is made last: choosing may load a secret."""
+    frame = speaker.frame
+    if speaker.meter.is_watched:
+        speaker.meter.check()
     if choice.fixed is None or choice.loader in frame.scope.entries:
+
+        def ask(chosen: Any) -> Awaitable[ModelReply]:
+            model = as_model(chosen)
+            model_is_scoped.set(model is not choice.fixed)
+            return _ask_members(speaker, model, request(), on_text)
+
         return choice.setting.load(frame.callers_context(), ask)
-    asking = _ask(choice.fixed, frame, request(), emit)
+    asking = _ask_members(speaker, choice.fixed, request(), on_text)
     if not (choice.reads_scope or model_is_scoped.get()):
         return asking
     context = frame.callers_context()
@@ -37,11 +46,46 @@ def ask_model(
     return in_context(context, asking)
 
 
-async def _ask(model: Model, frame: Frame, request: ModelRequest, emit: Emit | None) -> ModelReply:
-    on_text = None if emit is None else lambda text: emit(TextDelta(text))
-    if frame.tracing is None:
-        return await model.reply(request, on_text)
-    name = request.config.get("model", model.name)
+def _ask_members(
+    speaker: Speaker, model: Model, request: ModelRequest, on_text: OnText | None
+) -> Coroutine[Any, Any, ModelReply]:
+    if isinstance(model, Fallback):
+        return reply_through(model, request, on_text, partial(_ask, speaker))
+    return _ask(speaker, model, request, on_text)
+
+
+async def _ask(speaker: Speaker, model: Model, request: ModelRequest, on_text: OnText | None) -> ModelReply:
+    """Each request that is really made passes here once, whatever comes of it."""
+    frame, meter, began, clock = speaker.frame, speaker.meter, datetime.now(UTC), time.perf_counter()
+    name = request.config.get("model") or str(getattr(model, "name", type(model).__name__))
+    usage = error = None
+    try:
+        if frame.tracing is None:
+            reply = await model.reply(request, on_text)
+        else:
+            reply = await _traced(speaker, name, model, request, on_text)
+        usage = reply.usage
+    except BaseException as failure:
+        error = f"{type(failure).__name__}: {text_of(failure, frame.secrets)}".removesuffix(": ")
+        raise
+    finally:
+        row = rows.model_request(name, speaker.agent.name, began, time.perf_counter() - clock, usage or _NOTHING, error)
+        meter.note(row, usage)
+        if meter.is_watched:
+            await meter.announce(row)
+    return reply
+
+
+def text_of(error: BaseException, secrets: Secrets) -> str:
+    """What may be stored of an error. Only our own errors' text is known to hold no hidden value."""
+    return secrets.hide(str(error))[:_LONGEST_ERROR] if isinstance(error, SkillsError) else ""
+
+
+async def _traced(
+    speaker: Speaker, name: str, model: Model, request: ModelRequest, on_text: OnText | None
+) -> ModelReply:
+    frame = speaker.frame
+    assert frame.tracing is not None
     attributes = {
         "gen_ai.provider.name": vendor_of(model),
         "gen_ai.request.model": name,

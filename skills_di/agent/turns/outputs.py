@@ -12,6 +12,7 @@ from skills_di.errors import DeclarationError, OutputError
 from skills_di.tools.schemas.finite import FiniteAdapter
 from skills_di.tools.schemas.typed import UntitledSchema, describe_problems
 
+_END_OF_THINKING = re.compile(r"</(?:think|thinking|thought|reasoning)>")
 _FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL)
 
 
@@ -34,6 +35,9 @@ class Output:
     def read(self, text: str) -> Any:
         """The answer in the text. Raises `OutputError` with what is wrong."""
         text = text.strip()
+        # Some servers leave a model's thinking in its text, and some of those without the opening tag.
+        if not text.startswith(("{", "[", '"')) and (thinking := _END_OF_THINKING.search(text)):
+            text = text[thinking.end() :].strip()
         if not text.startswith(("{", "[", '"')) and (fenced := _FENCED.search(text)):
             text = fenced[1]
         problems: list[str] = []

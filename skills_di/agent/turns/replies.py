@@ -25,10 +25,12 @@ def read_reply(
     """The rows of the message and its calls; and the calls that cannot run at all, by their ids in the history."""
     limits = frame.limits
     message: Message = {"role": "assistant", "content": (reply.text or None) if reply.calls else reply.text}
-    if reply.native is not None:
+    # One call past the limit is kept, to carry the refusal of them all. What the model wants back would name the rest.
+    calls = reply.calls[: limits.calls_per_reply + 1]
+    if reply.native is not None and len(calls) == len(reply.calls):
         message["native"] = reply.native
     new, broken, taken = [rows.message(message)], {}, set()
-    for index, call in enumerate(reply.calls):
+    for index, call in enumerate(calls):
         name = call.name if isinstance(call.name, str) else ""
         is_usable = isinstance(call.id, str) and _USABLE_ID.fullmatch(call.id)
         model_id = (
@@ -38,7 +40,7 @@ def read_reply(
         arguments: dict[str, Any] = {}
         try:
             if index >= limits.calls_per_reply:
-                raise ToolError(f"A reply may make at most {limits.calls_per_reply} calls, so this one did not run.")
+                raise ToolError(_too_many(limits.calls_per_reply, len(reply.calls)))
             if reply.truncated and index == len(reply.calls) - 1:
                 raise ToolError("The token limit cut this call off, so it did not run. Send it again, shorter.")
             arguments = read_arguments(call.arguments, limits)
@@ -53,6 +55,11 @@ def read_reply(
         version = tool.version if tool and tool.name in offer.tools else None
         new.append(rows.call(call_id, model_id, name[:200], arguments, version))
     return new, broken
+
+
+def _too_many(limit: int, made: int) -> str:
+    rest = f" Nor did the {made - limit - 1:,} after it." if made > limit + 1 else ""
+    return f"A reply may make at most {limit} calls, so this one did not run.{rest}"
 
 
 def _replayable(name: str) -> str:

@@ -2,7 +2,7 @@
 
 import asyncio
 import copy
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any, Self
 
@@ -10,34 +10,38 @@ import anyio.lowlevel
 
 from skills_di.agent.choice import vendor_of
 from skills_di.agent.loop import OpenCall, Progress, Status, run_turn
-from skills_di.agent.prompts import Prompt, load_prompt
 from skills_di.agent.runtime import AgentRuntime
 from skills_di.agent.state import rows
 from skills_di.agent.state.conversation import AgentConversation
-from skills_di.agent.state.history import ANSWER_AGAIN, window
-from skills_di.agent.state.journal import CallState, Journal
-from skills_di.agent.turns.asking import Emit, ask_model
-from skills_di.agent.turns.gates import Commit, JournalGate
+from skills_di.agent.state.feed import Feed
+from skills_di.agent.state.journal import CallState, Journal, Route
+from skills_di.agent.state.running import interruption
+from skills_di.agent.turns import decisions, reviews
+from skills_di.agent.turns.asking import text_of
+from skills_di.agent.turns.chat import Chat
+from skills_di.agent.turns.gates import CallingTurn, JournalGate
 from skills_di.agent.turns.outputs import Output
-from skills_di.agent.turns.replies import read_reply
+from skills_di.agent.turns.questions import Question, split_question
+from skills_di.agent.turns.recorder import Recorder, settled
+from skills_di.agent.turns.rewinding import rewind
+from skills_di.agent.turns.speaker import Speaker
+from skills_di.agent.turns.speakers import Speakers
 from skills_di.agent.turns.subscriptions import Subscriptions
-from skills_di.errors import ApprovalRequired, OutputError, SessionConflict, StoreError, ToolError, UsageError
+from skills_di.errors import ApprovalRequired, LimitExceeded, SessionConflict, StoreError, ToolError, UsageError
 from skills_di.injection.running.threads import Outcome
-from skills_di.injection.settings import Setting
 from skills_di.injection.state import Override
-from skills_di.messages import Message, ModelRequest
+from skills_di.messages import Message
 from skills_di.records import Row
 from skills_di.tools.audit.logs import logger
+from skills_di.tools.blueprint import Blueprint
 from skills_di.tools.calling.door import take_call
 from skills_di.tools.calling.frame import Frame
-from skills_di.tools.calling.gates import InnerGate
 from skills_di.tools.calling.identity import Identity
-from skills_di.tools.calling.policy import denial
 from skills_di.tools.calling.screening import Attempt
 from skills_di.tools.offer import Offer
-from skills_di.tools.results import Effects, Finished, interrupted, render
+from skills_di.tools.results import Effects, interrupted
 
-_NOT_READ: Any = object()
+_NO_TOOLS = Offer({})
 
 
 class Turn:
@@ -48,6 +52,7 @@ class Turn:
     Args:
         history: Messages to start from, if the session is empty.
         gate: Makes the gate for each of its calls.
+        feed: Gets its events, and makes the model stream.
         request_id: Names a request that may be delivered twice. It is committed with its rows, and applied once.
     """
 
@@ -61,31 +66,34 @@ class Turn:
         variables: Mapping[str, Any],
         output: Output | None = None,
         history: list[Message] | None = None,
-        gate: Callable[[CallState, Commit, bool], JournalGate] = JournalGate,
-        emit: Emit | None = None,
+        gate: Callable[[CallState, CallingTurn, bool], JournalGate] = JournalGate,
+        feed: Feed | None = None,
         subscriptions: Subscriptions | None = None,
         request_id: str | None = None,
     ) -> None:
         self.agent = agent
         self.conversation = conversation
-        self.frame = Frame(conversation, identity, overrides, emit)
+        self.frame = Frame(conversation, identity, overrides, None if feed is None else feed.add)
+        self._first = Speaker(agent, self.frame, conversation, variables)
+        self.recorder = Recorder(conversation, self._first, feed, subscriptions)
+        self._chat = Chat(self.recorder, output)
+        self._others: Speakers | None = None
+        self._overrides = overrides
         self._variables = variables
-        self._output = output
         self._history = history
         self._gate = gate
-        self._emit = emit
-        self._subscriptions = subscriptions
         self._request_id = request_id
-        self._prompts: list[str] | None = None
-        self._checked: Offer | None = None
-        self._answer = _NOT_READ
 
     async def __aenter__(self) -> Self:
         return self
 
-    async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+    async def __aexit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
         try:
-            await self.conversation.release()
+            try:
+                await self.conversation.release()
+            finally:
+                if self._others is not None:
+                    await self._others.frames.__aexit__(kind, error, traceback)
         finally:
             await self.frame.__aexit__(kind, error, traceback)
 
@@ -93,10 +101,10 @@ class Turn:
     def journal(self) -> Journal:
         return self.conversation.journal
 
-    async def run(self, text: str | None, opened: Callable[[], None] | None = None) -> Any:
+    async def run(self, question: Question | None, opened: Callable[[], None] | None = None) -> Any:
         """Answer the user's message or, with none, go on with the last turn."""
         with self._span():
-            await self.open(text)
+            await self.open(question)
             if opened is not None:
                 opened()
             try:
@@ -104,7 +112,7 @@ class Turn:
             except BaseException as error:
                 # If the store cannot be written now, the next turn finds the open calls and closes them.
                 with suppress(SessionConflict, StoreError), anyio.CancelScope(shield=True):
-                    await self.abort()
+                    await self.abort(error)
                 if isinstance(error, asyncio.CancelledError):
                     # anyio knows its own cancellation by a message that `gather` may drop. This raises it afresh.
                     await anyio.lowlevel.checkpoint_if_cancelled()
@@ -124,52 +132,44 @@ class Turn:
 
     # Opening
 
-    async def open(self, text: str | None) -> None:
+    async def open(self, question: Question | None) -> None:
         """Take the lease, and add the user's message. Whatever would stop a model request is raised before that."""
-        if text is None and self.journal.typed and self._output is None:
-            raise UsageError("this turn was asked for a typed answer. Give the type again: resume(output=...).")
-        if text is None and not (self.journal.messages or self._history):
-            raise UsageError("this session has no turn to resume. Start one with answer(text).")
-        _, effects = await self._prepare()
+        if question is None and not (self.journal.reviews and self.journal.is_over):
+            self._check_resumable()
+        speaker = await self._speaker_at(self.journal.route) if self.journal.handoffs else None
+        _, effects = await (speaker or self._first).prepare()
+        self._share_secrets()
+        text, files = ("", []) if question is None else split_question(question, self.frame.secrets)
         await self._start_writing()
         if self._request_id in self.journal.requests:
             return
-        new = []
-        if text is not None:
-            new = await self._close(self.journal.open_calls(), "The user sent a new message instead.")
-            question = {"role": "user", "content": self.frame.secrets.hide(text)}
-            new += [rows.turn(typed=self._output is not None), rows.message(question)]
-        is_over = text is None and not (self.journal.calls or self.journal.awaits_reply)
-        await self._commit_request(new, None if is_over else effects)
+        journal = self.journal
+        new = await reviews.collect_decisions(self.recorder) if journal.reviews else []
+        if question is None and journal.is_over and (new or reviews.decided(journal)):
+            question = text = reviews.DECIDED
+        if question is None:
+            await self._reopen(new, effects)
+            return
+        if journal.calls:
+            new += await self._close(journal.open_calls(), "The user sent a new message instead.")
+        if files:
+            await self.conversation.put_files(files)
+        new += [rows.turn(typed=self._chat.output is not None), rows.question(text, files)]
+        await self._commit_request(new, effects)
 
-    async def _prepare(self) -> tuple[Offer, Effects | None]:
-        """Check that everything can run, and make the prompts, once. Returns what the templates' calls did."""
-        agent, frame = self.agent, self.frame
-        if self._prompts is None:
-            if agent.catalog.setups:
-                await agent.catalog.set_up()
-            self._check(agent.catalog.declared(read_only=frame.read_only))
-            # Before any loader or tool runs, since that may leave this identity's values in the session.
-            self.conversation.claim(frame.identity)
-            await frame.load_secrets()
-        if (offer := await agent.catalog.offer(frame)) is not self._checked:
-            self._check(offer)
-        if self._prompts is not None:
-            return offer, None
-        gate = InnerGate([Effects()])
-        self._prompts = [await self._text_of(prompt, offer, gate) for prompt in agent.prompts]
-        return offer, gate.uncommitted[0]
+    def _check_resumable(self) -> None:
+        if self.journal.typed and self._chat.output is None:
+            raise UsageError("this turn was asked for a typed answer. Give the type again: resume(output=...).")
+        if not (self.journal.messages or self._history):
+            raise UsageError("this session has no turn to resume. Start one with answer(text).")
 
-    def _check(self, offer: Offer) -> None:
-        self.agent.check(offer, self.frame.scope_now(), self.frame.read_only)
-        self._checked = offer
-
-    async def _text_of(self, prompt: Prompt, offer: Offer, gate: InnerGate) -> str:
-        if isinstance(prompt, str):
-            return prompt
-        if isinstance(prompt, Setting):
-            return await load_prompt(prompt, self.frame)
-        return await prompt.render({**self.agent.variables, **self._variables}, self.frame, offer, gate)
+    async def _reopen(self, new: list[Row], effects: Effects | None) -> None:
+        self._check_resumable()
+        await self.recorder.recall_turn()
+        new += await decisions.expiry_rows(self.recorder)
+        if self.journal.failure is not None:
+            new.append(rows.resumed())
+        await self._commit_request(new, None if self.journal.is_over else effects)
 
     async def _start_writing(self, *, claim: bool = True) -> None:
         await self.conversation.acquire()
@@ -188,118 +188,121 @@ class Turn:
         """Commit a row between turns. With no identity, this does not settle who owns a session that is not stored."""
         await self._start_writing(claim=bool(self.frame.identity))
         await self.frame.load_secrets()
-        await self.commit([Row(row.subject, self.frame.secrets.hide_within(row.data))])
+        await self.recorder.commit([Row(row.subject, self.frame.secrets.hide_within(row.data))])
+
+    async def rewind(self, turns: int) -> None:
+        if not (self.journal.messages or self._history):  # Before the lease, which would make the session.
+            raise UsageError("this session has no turn to rewind.")
+        await self._start_writing()
+        await rewind(self.recorder, turns)
 
     # The loop's steps
 
     async def progress(self) -> Progress:
-        calls = []
-        if open_calls := self.journal.open_calls():
-            offer = await self._candidates()
+        journal, calls = self.journal, []
+        if journal.calls and (open_calls := journal.open_calls()):
+            _, offer = await self._tools_of(open_calls[0])
             for call in open_calls:
                 tool = offer.get(call.tool)
                 calls.append(
                     OpenCall(call.id, call.status, bool(tool and tool.options.exclusive), bool(tool and tool.writes))
                 )
-        return Progress(calls, self.journal.awaits_reply, self.journal.steps)
+        return Progress(calls, journal.awaits_reply, journal.steps)
 
     async def chat(self) -> None:
-        offer, effects = await self._prepare()
-        frame, journal, output = self.frame, self.journal, self._output
-        if journal.listing != offer.listing:
-            if self.conversation.id is not None:
-                await self.agent.record_versions(offer)
-            await self.commit([rows.tools(offer.listing)])
-
-        def request() -> ModelRequest:
-            messages = window(journal.messages, journal.turn_start, frame.limits)
-            parts = (*(self._prompts or ()), offer.instructions_beside(messages), output.instructions if output else "")
-            return ModelRequest(
-                messages=messages,
-                system=frame.secrets.hide("\n\n".join(filter(None, parts))),
-                tools=offer.definitions,
-                config=journal.config,
-                output_schema=output.schema if output else None,
-            )
-
-        reply = await ask_model(self.agent, frame, request, self._emit)
-        if reply.truncated and not reply.calls:
-            logger.warning("the token limit cut the model's answer off")
-        new, broken = read_reply(reply, journal.model_ids, offer, frame)
-        # A broken call's arguments are not stored, so its result has to be committed together with the reply.
-        new += [await self._settle(model_id, attempt) for model_id, attempt in broken.items()]
-        await self.commit(
-            [*new, rows.usage(reply.usage), *(() if reply.calls else self._check_output(reply.text))], effects
-        )
-
-    def _check_output(self, text: str) -> list[Row]:
-        """A message that tells the model what was wrong, if something was and it has attempts left."""
-        if self._output is None:
-            return []
-        try:
-            self._answer = self.frame.new_context().run(self._output.read, text)
-        except OutputError as error:
-            attempts = sum(message["role"] == "user" for message in self.journal.messages[self.journal.turn_start :])
-            if attempts < self.frame.limits.output_attempts:
-                return [rows.message({"role": "user", "content": self.frame.secrets.hide(f"{ANSWER_AGAIN} {error}")})]
-        return []
+        journal = self.journal
+        if journal.reviews and (decided := reviews.decided(journal)):
+            await reviews.call_again(self.recorder, decided[0])
+        else:
+            await self._chat.ask(await self._current_speaker() if journal.handoffs else self._first)
 
     async def call(self, call_id: str, *, run: bool) -> Status:
         if (call := self.journal.open_call(call_id)) is None:
             return Status.DONE
         if call.status is Status.ASKED or (not run and call.status is not Status.NEW):
             return call.status
-        offer, gate = await self._candidates(), self._gate(call, self.commit, not run)
+        (frame, offer), gate = await self._tools_of(call), self._gate(call, self, not run)
         tool = offer.get(call.tool)
         may_repeat = tool is not None and tool.options.repeatable
         if may_repeat or not call.starts:
-            if call.is_approved and call.question is not None:
-                attempt = Attempt(call.id, call.tool, copy.deepcopy(call.question.frozen), call.question.call.version)
-            else:
-                attempt = Attempt(call.id, call.tool, call.arguments)
-            await take_call(self.frame, offer, attempt._replace(has_started=call.starts > 0), gate)
+            await take_call(frame, offer, _attempt_at(call), gate)
         if call.starts and call.result is None and not may_repeat:  # It was started elsewhere, and gave no result.
-            await take_call(self.frame, offer, _settled(call, Outcome(error=ToolError(interrupted(writes=True)))), gate)
-        return call.status
+            await take_call(frame, offer, settled(call, Outcome(error=ToolError(interrupted(writes=True)))), gate)
+        return Status.ASKED if call.inner is not None and call.result is None and call.is_paused else call.status
+
+    async def _tools_of(self, call: CallState) -> tuple[Frame, Offer]:
+        """Those of the agent that made the call. If that agent is out of reach, so are its tools."""
+        speaker = await self._speaker_at(call.route) if call.route else self._first
+        if speaker is None:
+            return self.frame, _NO_TOOLS
+        return speaker.frame, await speaker.agent.catalog.candidates(speaker.frame)
+
+    # Handoffs
+
+    @property
+    def _speakers(self) -> Speakers:
+        if self._others is None:
+            self._others = Speakers(self._first, self.conversation, self._overrides, self._variables)
+        return self._others
+
+    async def _speaker_at(self, route: Route) -> Speaker | None:
+        if (speaker := await self._speakers.at(route)) is not None:
+            await speaker.frame.load_secrets()
+            self._share_secrets()
+        return speaker
+
+    def _share_secrets(self) -> None:
+        if self._others is not None:
+            self._others.share_secrets()
+
+    async def _current_speaker(self) -> Speaker:
+        journal, limit = self.journal, self.frame.limits.handoffs_per_turn
+        if sum(index > journal.turn_start for index, _ in journal.handoffs[-limit - 1 :]) > limit:
+            raise LimitExceeded(f"the session was handed off more than {limit} times. See Limits(handoffs_per_turn=).")
+        if (speaker := await self._speaker_at(journal.route)) is None:
+            logger.warning(
+                "session %r goes back to its first agent: it was handed off by `%s`, which is no longer offered",
+                self.conversation.id,
+                "`, then `".join(journal.route),
+            )
+            await self.recorder.commit([rows.handoff((), self.agent.name)])
+        return speaker or self._first
+
+    def route_through(self, route: Route, handoff: Blueprint) -> Awaitable[Route]:
+        return self._speakers.route_through(route, handoff)
 
     # Deciding
 
     async def approve(self, call_id: str) -> None:
-        if await self._take_decision(call_id, needs_result=False):
-            await self._commit_request([rows.approved(call_id)])
+        if waiting := await self._take_decision(call_id, needs_result=False):
+            if waiting.has_expired(self.frame.limits):
+                await self.recorder.commit([await decisions.denial_row(self.recorder, waiting, decisions.EXPIRED)])
+                raise UsageError(f"the request to approve {call_id!r} has expired, so the call is denied. resume().")
+            await self._commit_request([waiting.placed(rows.approved(call_id))])
 
     async def deny(self, call_id: str, reason: str) -> None:
-        if call := await self._take_decision(call_id):
+        if waiting := await self._take_decision(call_id):
             if reason:
                 await self.frame.load_secrets()
-            await self._commit_request(
-                [await self._settle(call.model_id, _settled(call, Outcome(error=denial(reason))))]
-            )
+            await self._commit_request([await decisions.denial_row(self.recorder, waiting, reason)])
 
     async def supply(self, call_id: str, result: Any) -> None:
-        if call := await self._take_decision(call_id, needs_result=True):
+        if waiting := await self._take_decision(call_id, needs_result=True):
             await self.frame.load_secrets()
-            try:
-                render(result, self.frame.secrets, self.frame.limits.result_chars)
-            except ValueError as error:
-                raise no_json_form(result) from error
-            await self._commit_request([await self._settle(call.model_id, _settled(call, Outcome(result)))])
+            await self._commit_request([await decisions.supplied_row(self.recorder, waiting, result)])
 
-    async def _take_decision(self, call_id: str, *, needs_result: bool | None = None) -> CallState | None:
+    async def _take_decision(self, call_id: str, *, needs_result: bool | None = None) -> decisions.Waiting | None:
         """Take the lease, and return the pending call. None if this very request has been applied already."""
         if self._request_id not in self.journal.requests:
-            self._pending(call_id, needs_result)  # Before the lease, which would make the session if there is none.
+            # Before the lease, which would make the session if there is none.
+            decisions.find_waiting(self.journal, call_id, needs_result)
             await self._start_writing()
-        return None if self._request_id in self.journal.requests else self._pending(call_id, needs_result)
+        if self._request_id in self.journal.requests:
+            return None
+        return decisions.find_waiting(self.journal, call_id, needs_result)
 
-    def _pending(self, call_id: str, needs_result: bool | None) -> CallState:
-        call = self.journal.calls.get(call_id)
-        if call is None or call.question is None or call.status is not Status.ASKED:
-            raise UsageError(f"no call {call_id!r} is pending in this session: it is unknown, or already decided.")
-        if needs_result not in (None, call.question.call.needs_result):
-            wants = "approval: use approve or deny" if needs_result else "its result: use supply or deny"
-            raise UsageError(f"the call {call_id!r} to `{call.tool}` waits for {wants}.")
-        return call
+    async def _commit_request(self, new: list[Row], effects: Effects | None = None) -> None:
+        await self.recorder.commit(new if self._request_id is None else [*new, rows.request(self._request_id)], effects)
 
     # Ending
 
@@ -307,66 +310,37 @@ class Turn:
         """What the turn came to, once the loop has ended."""
         if pending := self.journal.pending():
             raise ApprovalRequired(copy.deepcopy(pending))
-        text = self.journal.messages[-1].get("content") or ""
-        if self._output is None:
-            return text
-        return self.frame.new_context().run(self._output.read, text) if self._answer is _NOT_READ else self._answer
+        return self._chat.answer()
 
-    async def abort(self) -> None:
-        """After a failure or a cancellation, give the open calls their results, so that the history is valid.
+    async def abort(self, error: BaseException) -> None:
+        """After a failure or a cancellation, record it, and give the open calls results, so that the history is valid.
 
         If a person has been asked about one, the turn is only paused again: what has not started stays as it is.
         """
-        calls = self.journal.open_calls()
-        if any(call.status in (Status.ASKED, Status.APPROVED) for call in calls):
-            calls = [call for call in calls if call.starts]
-        await self.commit(await self._close(calls, "The turn was interrupted."))
-
-    async def _close(self, calls: Sequence[CallState], reason: str) -> list[Row]:
-        """The results of calls that will not go on."""
-
-        def why(call: CallState) -> ToolError:
-            if call.starts:
-                return ToolError(interrupted(writes=True))
-            return denial(reason) if call.question else ToolError(f"the call did not finish. {reason}")
-
-        return [await self._settle(call.model_id, _settled(call, Outcome(error=why(call)))) for call in calls]
-
-    # Committing
-
-    async def _settle(self, model_id: str, attempt: Attempt) -> Row:
-        """Take a call that will not run through the door. Returns its result, to be committed with other rows."""
-        offer = self.agent.catalog.known(self.frame)
-        finished = await take_call(self.frame, offer, attempt, InnerGate([Effects()]))
-        assert isinstance(finished, Finished)
-        return rows.result(model_id, finished.result)
-
-    async def _candidates(self) -> Offer:
-        return await self.agent.catalog.candidates(self.frame)
-
-    async def _commit_request(self, new: list[Row], effects: Effects | None = None) -> None:
-        await self.commit(new if self._request_id is None else [*new, rows.request(self._request_id)], effects)
-
-    async def commit(self, new: list[Row], effects: Effects | None = None) -> None:
-        """Commit the rows and the effects together, and then tell whoever listens."""
-        if effects:
-            new = [*self.conversation.rows_for(effects), *new]
-        elif not new:
+        if self.journal.is_over or not self.conversation.may_write:
             return
-        open_calls = self.journal.open_calls() if self._emit else ()
-        await self.conversation.commit(new, effects)
-        if self._emit is not None:
-            for event in rows.as_events(new, open_calls):
-                self._emit(event)
-        if self._subscriptions is not None:
-            await self._subscriptions.notify(self.frame, new)
+        calls = self.journal.open_calls()
+        if any(call.is_paused for call in calls):
+            calls = [call for call in calls if call.starts and not call.is_paused]
+        if isinstance(error, asyncio.CancelledError):
+            latest = self.conversation.latest
+            error = interruption(None if latest is None else latest.reason)
+        status = getattr(error, "status", None)
+        failure = rows.failure(
+            type(error).__name__, text_of(error, self.frame.secrets), status if type(status) is int else None
+        )
+        await self.recorder.commit([*await self._close(calls, "The turn was interrupted."), failure], last=True)
+
+    async def _close(self, calls: list[CallState], reason: str) -> list[Row]:
+        # The model will not be told that such a call waits for review, so it must not run later.
+        half_sent = [call.id for call in calls if call.id in self.journal.reviews]
+        return [*await reviews.withdraw(self.recorder, half_sent), *await self.recorder.close(calls, reason)]
 
 
-def _settled(call: CallState, outcome: Outcome[Any]) -> Attempt:
-    """If someone was asked about the call, its log entry has the arguments and the version that they saw."""
-    shown = call.question.call if call.question else None
-    return Attempt(call.id, call.tool, shown.arguments if shown else {}, shown.version if shown else None, outcome)
-
-
-def no_json_form(result: object) -> UsageError:
-    return UsageError(f"a result must be text or have a JSON form, and a {type(result).__name__} has none.")
+def _attempt_at(call: CallState) -> Attempt:
+    if call.is_approved and call.question is not None:
+        arguments, version = copy.deepcopy(call.question.frozen), call.question.call.version
+        return Attempt(
+            call.id, call.tool, arguments, version, has_started=call.starts > 0, is_reviewed=call.review is not None
+        )
+    return Attempt(call.id, call.tool, call.arguments, has_started=call.starts > 0)

@@ -13,7 +13,7 @@ from dataclasses import replace
 
 from temporalio import activity
 
-from skills_di.agent.hosting import CallState, Commit, JournalGate, StoredConversation, Turn
+from skills_di.agent.hosting import CallingTurn, CallState, JournalGate, StoredConversation, Turn
 from skills_di.errors import LimitExceeded, SessionConflict, UsageError
 from skills_di.injection.running.threads import wait_for
 from skills_di.integrations.temporal.wire import PAYLOAD_BYTES, Hold, Report, Request, Step, pack, size
@@ -23,8 +23,8 @@ from skills_di.tools.hosting import Blueprint, Finished, Frame, logger
 class StepGate(JournalGate):
     """For a call of which another attempt may follow, or may be running at the same time."""
 
-    def __init__(self, conversation: StoredConversation, call: CallState, commit: Commit, looks_ahead: bool) -> None:
-        super().__init__(call, commit, looks_ahead)
+    def __init__(self, conversation: StoredConversation, call: CallState, turn: CallingTurn, looks_ahead: bool) -> None:
+        super().__init__(call, turn, looks_ahead)
         self._conversation = conversation
         self._may_run_again = False
 
@@ -80,7 +80,7 @@ async def chat(turn: Turn, conversation: StoredConversation, step: Step) -> Repo
         await conversation.revoke(step.hold.token)
         await conversation.acquire()
         _check_still_ours(turn, step.request_id)
-    if turn.journal.steps == step.replies:
+    if turn.journal.steps == step.replies and not turn.journal.calls:
         await turn.chat()
     return Report(progress=await turn.progress(), hold=replace(step.hold, token=conversation.hand_over()))
 
@@ -132,7 +132,7 @@ async def abort(turn: Turn, conversation: StoredConversation, step: Step) -> Rep
     if turn.journal.is_turn_of(step.request_id) and turn.journal.calls:
         await conversation.acquire()
         if turn.journal.is_turn_of(step.request_id):
-            await turn.abort()
+            await turn.abort(asyncio.CancelledError())
     return Report()
 
 

@@ -4,6 +4,7 @@ import weakref
 from typing import Any
 
 from skills_di.errors import ScopeMismatch
+from skills_di.files import File
 from skills_di.injection.implicit import Implicit
 from skills_di.injection.keepers.session import SessionKeeper
 from skills_di.injection.running.shares import Share, current_share
@@ -11,7 +12,7 @@ from skills_di.injection.running.threads import lock
 from skills_di.injection.state import Override, being_built
 from skills_di.tools.calling.identity import Identity
 from skills_di.tools.calling.runtime import Runtime
-from skills_di.tools.results import Effects, Rows
+from skills_di.tools.results import Effects, Table
 
 
 class Conversation:
@@ -30,7 +31,7 @@ class Conversation:
 
         A party is one conversation or, for bare calls, one identity.
         """
-        self.tables: dict[str, Rows] = {}
+        self.tables: dict[str, Table] = {}
         self.implicits: dict[Implicit[Any], Override] = {}
         """Those that its tools have set."""
         if party is None:  # A bare call closes its own.
@@ -59,6 +60,10 @@ class Conversation:
             # The calls that wait for a long-lived value may hold every place at the top.
             return Share(runtime.limits, (id(runtime), identity or self.party), len(being_built.get()))
         return Share(runtime.limits, (id(runtime), identity), outer.depth) if identity else outer
+
+    def files(self) -> list[File]:
+        """Those that its messages hold, oldest first."""
+        return []
 
     def apply(self, effects: Effects) -> None:
         for name, rows in effects.tables:

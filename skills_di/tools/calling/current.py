@@ -2,13 +2,14 @@
 
 import hashlib
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 from skills_di.errors import ToolError, UnboundError
 from skills_di.events import ToolProgress
+from skills_di.files import File
 from skills_di.injection.callables.signatures import LIFETIME
 from skills_di.injection.implicit import Implicit
 from skills_di.injection.keepers.agent import AgentKeeper
@@ -106,6 +107,19 @@ def data_tables() -> DataTables:
     return DataTables(now.frame.conversation.tables, now.effects)
 
 
+def session_files() -> Sequence[File]:
+    """A loader of the files that the user has sent and tools have returned in this session, oldest first.
+
+    An agent that is another's tool gets its caller's too. Outside a session there are none.
+    """
+    if (now := active.get()) is None:
+        return ()
+    frames = (*now.frame.callers, now.frame)
+    return tuple(
+        file for frame in frames if frame.session_id == now.frame.session_id for file in frame.conversation.files()
+    )
+
+
 def progress() -> Callable[[str], None]:
     """A loader: `report = IgnoreDepends(progress)`. `report("3 of 10")` reaches a stream, and never the model.
 
@@ -125,5 +139,6 @@ def progress() -> Callable[[str], None]:
 # So that a long-lived loader cannot keep one call's identity or tables.
 setattr(current_call, LIFETIME, "call")
 setattr(data_tables, LIFETIME, "call")
+setattr(session_files, LIFETIME, "call")
 setattr(progress, LIFETIME, "call")
 setattr(current_call, HAS_IDENTITY, True)

@@ -1,6 +1,6 @@
 """The door: every call, on every path, is validated, decided, run and logged here.
 
-find -> when? -> read-only? -> parse -> validate -> fill Depends -> policy -> approval
+find -> when? -> read-only? -> parse -> validate -> fill Depends -> policy -> approval -> review
      -> hidden loaders -> body -> clean-up -> hide secrets -> cut -> log -> commit
 """
 
@@ -48,7 +48,7 @@ async def take_call(frame: Frame, offer: Offer, attempt: Attempt, gate: Gate) ->
 
     A failure of the call is its result. Only a cancellation, or an error of the gate itself, is raised.
     """
-    screening = Screening(frame, offer, attempt, gate.uncommitted)
+    screening = Screening(frame, offer, attempt, gate)
     if frame.log is not None and attempt.settled is None:
         await frame.load_secrets()
     if (settled := attempt.settled) is not None:
@@ -56,13 +56,13 @@ async def take_call(frame: Frame, offer: Offer, attempt: Attempt, gate: Gate) ->
         return await _finish(screening, gate, result)
     try:
         paused = await screening.check(attempt.arguments, attempt.version)
-        if paused is not None and gate.approver is not None and not paused.call.needs_result:
+        if paused is not None and gate.approver is not None and not (paused.call.needs_result or paused.for_review):
             await _ask(gate.approver, paused.call)
             # The scope or the policy may have changed while the approver was thinking.
             paused = await screening.check(paused.frozen, paused.call.version)
     except Exception as error:
         return await _refuse(screening, gate, error)
-    if paused is not None:
+    if paused is not None and not (paused.for_review and gate.looks_ahead):
         return paused if await gate.keep(paused) else await _refuse(screening, gate, ToolError(NOBODY_TO_ASK))
     if gate.looks_ahead or not await gate.may_run(screening.blueprint):
         return None
@@ -70,7 +70,7 @@ async def take_call(frame: Frame, offer: Offer, attempt: Attempt, gate: Gate) ->
         return await _run(screening, gate)
     with frame.tracing.call_span(screening.blueprint.name, attempt.id, frame.session_id, screening.context) as span:
         finished = await _run(screening, gate)
-        if finished.result.is_error:
+        if finished is not None and finished.result.is_error:
             frame.tracing.fail(span, finished.result.exception)
         return finished
 
@@ -91,7 +91,7 @@ async def _refuse(screening: Screening, gate: Gate, error: Exception) -> Finishe
     return await _finish(screening, gate, result)
 
 
-async def _run(screening: Screening, gate: Gate) -> Finished:
+async def _run(screening: Screening, gate: Gate) -> Finished | None:
     blueprint, context, run = screening.blueprint, screening.context, Run(asyncio.get_running_loop())
     assert blueprint.injector is not None
     before = context.copy()
@@ -108,10 +108,14 @@ async def _run(screening: Screening, gate: Gate) -> Finished:
         screening.active.has_ended = True
         began = run.began and not screening.active.is_queued
         may_have_written = (blueprint.writes and began) or screening.active.has_written or screening.attempt.has_started
+        if gate.is_suspended and not isinstance(error, TimedOut):
+            if run.stopped is not None:
+                raise
+            return None
         if run.stopped is None:
             _collect_settings(before, context, screening.effects)
         else:  # It was given up, and may still be running. Only what it has spent counts.
-            screening.effects = Effects(usage=list(screening.effects.usage))
+            screening.effects = Effects(usage=list(screening.effects.usage), requests=list(screening.effects.requests))
             if isinstance(error, asyncio.CancelledError):
                 text = f"Error: {interrupted(writes=may_have_written)}"
                 await _finish(screening, gate, ToolResult(text, True, exception=error))

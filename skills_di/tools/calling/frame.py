@@ -40,6 +40,8 @@ class Active:
     effects: Sequence[Effects] = ()
     """Those that are not yet committed, the outermost caller's first and this call's own last."""
     caller: "Active | None" = None
+    gate: object = None
+    """The `Gate` through which the call came, for a tool that is another agent."""
     has_ended: bool = False
     """A task that the call started may outlive it."""
     has_written: bool = False

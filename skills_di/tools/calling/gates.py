@@ -25,6 +25,16 @@ class Gate:
         self.approver = approver
         self.looks_ahead = looks_ahead
 
+    @property
+    def has_reviewers(self) -> bool:
+        """True if `keep` can send a call to review."""
+        return False
+
+    @property
+    def is_suspended(self) -> bool:
+        """True if a call whose body has raised is not over, since a call inside it waits for a decision."""
+        return False
+
     async def keep(self, paused: Paused) -> bool:
         """Arrange for the call to be decided later. False if that cannot be done here, and then it is refused."""
         return False

@@ -15,7 +15,7 @@ from skills_di.plain_arguments import require_values
 class Decision:
     """A policy's or an approver's verdict on one call. Either may also return True to allow, or False to deny."""
 
-    verdict: Literal["allow", "deny", "ask"]
+    verdict: Literal["allow", "deny", "ask", "review"]
     reason: str = ""
 
     @classmethod
@@ -35,12 +35,18 @@ class Decision:
         require_values(reason=reason)
         return cls("ask", reason)
 
+    @classmethod
+    def review(cls, reason: str = "") -> "Decision":
+        """Send the call to the agent's reviewers, who read the reason. Where there are none, it is refused."""
+        require_values(reason=reason)
+        return cls("review", reason)
+
 
 def read_decision(answer: object) -> Decision:
     """Anything but a clear verdict is an error, so that a forgotten `return` does not allow a call."""
     if isinstance(answer, bool):
         return Decision.allow() if answer else Decision.deny()
-    if isinstance(answer, Decision) and answer.verdict in ("allow", "deny", "ask"):
+    if isinstance(answer, Decision) and answer.verdict in ("allow", "deny", "ask", "review"):
         return answer
     raise TypeError(f"a policy or approver returns a Decision or a bool, not {type(answer).__name__}")
 
@@ -50,9 +56,14 @@ def denial(reason: str) -> ToolError:
 
 
 def read_policy(policy: Callable[..., Any]) -> Use:
-    if callable(policy):
-        injector = Injector(policy, subject=f"the policy `{name_of(policy)}`", all_hidden=True)
+    return read_hook(policy, "policy", "a policy is a function whose first parameter takes the ToolCall")
+
+
+def read_hook(hook: Callable[..., Any], kind: str, rule: str) -> Use:
+    """A function that is given one value, and whose other parameters are injected."""
+    if callable(hook):
+        injector = Injector(hook, subject=f"the {kind} `{name_of(hook)}`", all_hidden=True)
         plain = [p for p in injector.signature.parameters if p.marker is None and p.default is EMPTY]
         if [parameter.position for parameter in plain] == [0]:
             return Use(injector, Purpose.HOOK, 1, ())
-    raise DeclarationError("a policy is a function whose first parameter takes the ToolCall; any others are injected.")
+    raise DeclarationError(f"{rule}; any others are injected.")

@@ -2,10 +2,10 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Mapping, Sequence
+from collections.abc import Awaitable, Mapping
 from contextvars import Context
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from skills_di.errors import ToolError, UsageError
 from skills_di.injection.plans.graph import Node
@@ -18,6 +18,7 @@ from skills_di.tools.audit import logs
 from skills_di.tools.blueprint import Blueprint
 from skills_di.tools.calling.current import running_call
 from skills_di.tools.calling.frame import Active, Frame
+from skills_di.tools.calling.gates import Gate
 from skills_di.tools.calling.policy import Decision, denial, read_decision
 from skills_di.tools.conditions import Condition
 from skills_di.tools.offer import Offer
@@ -27,6 +28,8 @@ from skills_di.tools.results import (
 )
 from skills_di.tools.schemas.arguments import read_arguments
 from skills_di.tools.schemas.freezing import freeze, shown
+
+NOBODY_TO_REVIEW = "This call needs review by someone else, and nobody can review it here. It did not run."
 
 
 class Attempt(NamedTuple):
@@ -43,6 +46,8 @@ class Attempt(NamedTuple):
     """Pause it even if neither the policy nor the tool asks for that."""
     has_started: bool = False
     """An earlier attempt began to write, and gave no result."""
+    is_reviewed: bool = False
+    """A reviewer has approved it."""
 
 
 class Screening:
@@ -52,7 +57,7 @@ class Screening:
     context: Context
     active: Active
 
-    def __init__(self, frame: Frame, offer: Offer, attempt: Attempt, uncommitted: Sequence[Effects]) -> None:
+    def __init__(self, frame: Frame, offer: Offer, attempt: Attempt, gate: Gate) -> None:
         self.frame = frame
         self.offer = offer
         self.attempt = attempt
@@ -62,7 +67,7 @@ class Screening:
         """The validated arguments."""
         self.nodes: dict[str, Node] = {}
         """For the log: the loaders of each parameter."""
-        self._uncommitted = uncommitted
+        self._gate, self._uncommitted = gate, gate.uncommitted
 
     async def check(self, arguments: Any, approved_version: str | None) -> Paused | None:
         """Raises if the call is refused, and returns None if it may run. No hidden loader of the tool runs here."""
@@ -76,10 +81,13 @@ class Screening:
             await self._wait_for_unfinished_writes()
         self._sent = read_arguments(arguments, frame.limits)
         effects = (*self._uncommitted, self.effects)
-        self.active = Active(frame, self.attempt.id, blueprint, is_body=True, effects=effects, caller=running_call())
+        self.active = Active(
+            frame, self.attempt.id, blueprint, is_body=True, effects=effects, caller=running_call(), gate=self._gate
+        )
         self.context = frame.new_context(self.active)
         self.values = self._validate(self._sent, frozen=is_approved)
-        if frame.policing or blueprint.options.approval or blueprint.injector is None or self.attempt.must_ask:
+        options = blueprint.options
+        if frame.policing or options.approval or options.review or blueprint.injector is None or self.attempt.must_ask:
             return await self._decide(is_approved)
         return None
 
@@ -103,15 +111,21 @@ class Screening:
     async def _decide(self, is_approved: bool) -> Paused | None:
         blueprint, secrets = self.blueprint, self.frame.secrets
         await self._fill_visible_arguments()
-        reason = await self._consult_policies()
-        must_ask = not is_approved and (reason is not None or self.attempt.must_ask or await self._needs_approval())
-        if not must_ask and blueprint.injector is not None:
+        reasons = await self._consult_policies()
+        must_review = not self.attempt.is_reviewed and ("review" in reasons or await self._needs("review"))
+        if must_review and not self._gate.has_reviewers:
+            raise ToolError(NOBODY_TO_REVIEW)
+        must_ask = not is_approved and ("ask" in reasons or self.attempt.must_ask or await self._needs("approval"))
+        if not (must_ask or must_review) and blueprint.injector is not None:
             return None
         validate = partial(self._validate, frozen=True)
         frozen, self.values = freeze(blueprint.parameters, self._sent, self.values, validate)
         if secrets.hide_within(frozen) != frozen:
             raise UsageError("an argument holds a secret, which is never stored, so the call cannot wait for approval.")
-        return Paused(self._proposal(secrets.hide(reason or ""), needs_result=not must_ask), frozen)
+        # The caller's own approval comes first, so that no reviewer is asked about a call that its owner would refuse.
+        for_review = must_review and not must_ask
+        reason = secrets.hide(reasons.get("review" if for_review else "ask", ""))
+        return Paused(self._proposal(reason, needs_result=not (must_ask or must_review)), frozen, for_review)
 
     async def _fill_visible_arguments(self) -> None:
         """Run the loaders of the `Depends` that the model left out, so that whoever decides sees every argument."""
@@ -123,9 +137,9 @@ class Screening:
             self.values |= await supervise(plan, context, args, kwargs, timeout=blueprint.options.timeout)
             self.nodes |= plan.nodes
 
-    async def _consult_policies(self) -> str | None:
-        """Raises if one denies the call. Returns its reason if one asks for approval."""
-        reason = None
+    async def _consult_policies(self) -> dict[str, str]:
+        """Raises if one denies the call. Returns each other verdict that was given, with its reason."""
+        reasons: dict[str, str] = {}
         for frame in self.frame.policing:
             assert frame.runtime.policy is not None
             try:
@@ -140,14 +154,14 @@ class Screening:
                 decision = Decision.deny()
             if decision.verdict == "deny":
                 raise denial(decision.reason)
-            reason = decision.reason if decision.verdict == "ask" else reason
-        return reason
+            reasons[decision.verdict] = decision.reason
+        return reasons
 
-    async def _needs_approval(self) -> bool:
+    async def _needs(self, option: Literal["approval", "review"]) -> bool:
         blueprint = self.blueprint
-        if (predicate := blueprint.options.predicate) is None:
-            return bool(blueprint.options.approval)
-        answer = await self._hook(self.frame, predicate, (), blueprint.predicate_arguments(self.values))
+        if (predicate := blueprint.options.predicates.get(option)) is None:
+            return bool(getattr(blueprint.options, option))
+        answer = await self._hook(self.frame, predicate, (), blueprint.predicate_arguments(predicate, self.values))
         if answer is None:  # A forgotten `return` must not let the call through.
             raise UsageError(f"{predicate.subject} returned None. Return True or False.")
         return bool(answer)

@@ -5,7 +5,7 @@ from typing import Any
 
 from skills_di.errors import UsageError
 from skills_di.json_values import to_json_value
-from skills_di.tools.results import Effects, Rows
+from skills_di.tools.results import Effects, Rows, Table
 
 SUBJECTS = ("messages", "tool_calls", "tools", "config")
 
@@ -13,7 +13,7 @@ SUBJECTS = ("messages", "tool_calls", "tools", "config")
 class DataTables(Mapping[str, Rows]):
     """The session's tables by name, each a list of rows. The model sees none of it. Inject it with `data_tables`."""
 
-    def __init__(self, committed: Mapping[str, Rows], uncommitted: Sequence[Effects]) -> None:
+    def __init__(self, committed: Mapping[str, Table], uncommitted: Sequence[Effects]) -> None:
         self._tables = committed
         self._uncommitted = uncommitted
 
@@ -22,7 +22,7 @@ class DataTables(Mapping[str, Rows]):
         return [batch for effects in self._uncommitted for batch in effects.tables]
 
     def __getitem__(self, name: str) -> Rows:
-        """A copy of the table's rows."""
+        """A copy of the table's rows. In a stored session, the first use of a table reads the store, and blocks."""
         if name not in self:
             raise KeyError(name)
         return list(to_json_value([row for batch in self._batches(name) for row in batch]))
@@ -44,7 +44,7 @@ class DataTables(Mapping[str, Rows]):
         """Append rows (dicts, dataclasses or models) to a table, new or not. They are kept if the call succeeds."""
         self._uncommitted[-1].tables.append((name, table_rows(name, rows)))
 
-    def _batches(self, name: str) -> list[Rows]:
+    def _batches(self, name: str) -> list[Table]:
         return [self._tables.get(name, []), *(rows for published, rows in self._published if published == name)]
 
 
