@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from skillsets._database import Database
     from skillsets._knowledge import Embedder, Knowledge, KnowledgeBase, embedder, knowledge_base
     from skillsets._memory import Memory, Note, NoteStore, note_store, sql_notes
+    from skillsets._skill_folders import SkillFolders
     from skillsets._tables import TableFile, Tables, TablesEngine, table_files, tables_engine
     from skillsets._tool_search import ToolSearch
     from skillsets._web_search import (
@@ -29,6 +30,7 @@ __all__ = [
     "Note",
     "NoteStore",
     "SearchEngine",
+    "SkillFolders",
     "TableFile",
     "Tables",
     "TablesEngine",
@@ -52,6 +54,7 @@ _PACKAGES = {
     "_database": "Database",
     "_knowledge": "Embedder Knowledge KnowledgeBase embedder knowledge_base",
     "_memory": "Memory Note NoteStore note_store sql_notes",
+    "_skill_folders": "SkillFolders",
     "_tables": "TableFile Tables TablesEngine table_files tables_engine",
     "_tool_search": "ToolSearch",
     "_web_search": "SearchEngine WebResult WebSearch brave brave_key search_client search_engine searxng",

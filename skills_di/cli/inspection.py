@@ -36,18 +36,20 @@ def report(target: Target, only: Sequence[str], runner: asyncio.Runner | None) -
     known = target.view.catalog.declared()
     reader, runtime = _Reader(target), target.view.runtime
     # All are read: another tool's graph may show that an implicit here is part of a secret.
-    tools = {name: reader.tool(tool) for name, tool in known.tools.items()}
+    tools = {name: reader.tool(tool) | _shelving(name, known) for name, tool in known.tools.items()}
     scoped = _from_the_scope(target, reader)
     if target.varies:
-        deciding = [*scoped.get("skills", ()), *(tool["when"] for tool in tools.values() if tool.get("when"))]
-        offer = _offer(target, [*scoped.get("require", ()), *deciding], runner)
+        deciding = [tree for key in ("require", "skills", "shelves") for tree in scoped.get(key, ())]
+        offer = _offer(target, deciding + [tool["when"] for tool in tools.values() if tool.get("when")], runner)
         if isinstance(offer, str):
             scoped["offer"] = {"tools": None, "problem": offer}
             if any(known.get(name) is None for name in only):
                 target.terminal.note(f"Cannot tell what is offered: {offer}")
         else:
             given = {name: tool for name, tool in offer.tools.items() if name not in tools}
-            tools |= {name: reader.tool(tool) | {"scoped": True} for name, tool in given.items()}
+            tools |= {
+                name: reader.tool(tool) | _shelving(name, offer) | {"scoped": True} for name, tool in given.items()
+            }
             scoped["offer"] = {"tools": [*offer.tools], "problem": None}
             known = known.with_tools(given)
     only = [target.tool(name, known).name for name in only]
@@ -72,6 +74,10 @@ def report(target: Target, only: Sequence[str], runner: asyncio.Runner | None) -
     return hidden
 
 
+def _shelving(name: str, offer: Offer) -> Json:
+    return {"shelved": True} if name in offer.shelved else {}
+
+
 def _from_the_scope(target: Target, reader: "_Reader") -> Json:
     """The arguments of the agent or toolbox that it takes from the scope."""
     found: Json = {}
@@ -84,6 +90,8 @@ def _from_the_scope(target: Target, reader: "_Reader") -> Json:
         found |= {setting.name: reader.setting(setting) for setting in agent.prompt_loaders}
     if loaders := target.view.catalog.loaders:
         found["skills"] = [reader.setting(loader.setting) for loader in loaders]
+    if settings := [each.instructions for each in target.view.catalog.declared().shelves if each.instructions]:
+        found["shelves"] = [reader.setting(setting) for setting in settings]
     if required := (runtime := target.view.runtime).required:
         found["require"] = [reader.required(each, bound=runtime.is_bound(each, target.scope())) for each in required]
     return found

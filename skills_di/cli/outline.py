@@ -32,17 +32,18 @@ def draw(report: Json, screen: Screen) -> None:
 
 
 def _standing(tool: Json, offer: Json | None) -> list[str]:
+    shelved = ["listed once found"] if tool.get("shelved") else []
     if tool.get("scoped"):
-        return ["from a loader"]
+        return ["from a loader", *shelved]
     is_withheld = offer is not None and offer["tools"] is not None and tool["name"] not in offer["tools"]
-    return ["not offered"] if is_withheld else []
+    return ["not offered"] if is_withheld else shelved
 
 
 def _from_the_scope(report: Json, screen: Screen) -> None:
     trees: list[tuple[str, Json]] = [
         (name, report[name]) for name in ("model", "prompt", "personality") if name in report
     ]
-    trees += [(name, tree) for name in ("skills", "require") for tree in report.get(name, ())]
+    trees += [(name, tree) for name in ("skills", "shelves", "require") for tree in report.get(name, ())]
     if trees:
         screen.say(("from the scope", "bold"))
         margin = max(_MARGIN, *(len(name) + 4 for name, _ in trees))

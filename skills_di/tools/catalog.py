@@ -105,16 +105,13 @@ class Catalog:
         """The tools that are known now, shelved or not, with no skill set up and no loader run for the purpose."""
         return self._declared(read_only).whole
 
-    def shelf_of(self, name: str) -> str | None:
-        return self._sources[name].place.shelf
-
     def _declared(self, read_only: bool) -> Offer:
         read_only = read_only or self.runtime.read_only
         if (offer := self._offers.get(read_only)) is None:
             policy = (self.runtime.policy,) if self.runtime.policy else ()
             listed = [bundle for bundle in self._bundles if bundle.place.shelf is None]
             offer = Offer(
-                {name: blueprint_of(tool) for name, tool in self.tools.items() if self.shelf_of(name) is None},
+                {name: blueprint_of(self.tools[name]) for name, its in self._sources.items() if not its.place.shelf},
                 [Guidance(bundle.instructions, bundle.names) for bundle in listed if bundle.instructions],
                 read_only=read_only,
                 hooks=(*policy, *(loader.setting.use for loader in self.loaders)),

@@ -62,6 +62,7 @@ class Offer:
         varies: Another scope may have tools that this one lacks.
         met: The conditions that are known to hold.
         stocks: Tools that are found and checked like the others, but not listed until `showing` names them.
+        shelved: The names of the tools that are listed only because this is a `whole` offer.
         texts: What the shelves' loaders of instructions gave. None if they have not run.
     """
 
@@ -76,6 +77,7 @@ class Offer:
         met: frozenset[Condition] = frozenset(),
         shelves: tuple[Placed, ...] = (),
         stocks: tuple[Stock, ...] = (),
+        shelved: frozenset[str] = frozenset(),
         texts: tuple[str, ...] | None = None,
     ) -> None:
         self.tools = {name: tool for name, tool in tools.items() if tool.runs_read_only} if read_only else tools
@@ -84,6 +86,7 @@ class Offer:
         self.varies = varies
         self.shelves = shelves
         self.stocks = stocks
+        self.shelved = shelved
         self.faces: tuple[Any, ...] | None = None
         """For a shelf: the `Tool` of each of its tools, once they have been asked for."""
         self._all = tools
@@ -164,7 +167,8 @@ class Offer:
 
     def _with(self, tools: Mapping[str, Blueprint], guidance: Sequence[Guidance], **changes: Any) -> "Offer":
         varies = self.varies or len(tools) < len(self._all)
-        changes = {"met": self._met, "shelves": self.shelves, "stocks": self.stocks, "texts": self._texts} | changes
+        shelving = {"shelves": self.shelves, "stocks": self.stocks, "shelved": self.shelved, "texts": self._texts}
+        changes = {"met": self._met, **shelving, **changes}
         return Offer(tools, guidance, read_only=self.read_only, hooks=self.hooks, varies=varies, **changes)
 
     def showing(self, names: tuple[str, ...]) -> "Offer":
@@ -200,7 +204,7 @@ class Offer:
         for stock in self.stocks:
             tools |= stock.offer._all  # noqa: SLF001
             guidance += stock.offer._guidance  # noqa: SLF001
-        return self._with(tools, guidance, stocks=())
+        return self._with(tools, guidance, stocks=(), shelved=frozenset(tools.keys() - self._all.keys()))
 
     def holds(self, name: str) -> bool:
         """True if a tool has this name on the wire, listed or not."""

@@ -6,13 +6,13 @@ from functools import partial
 from typing import Annotated, Any
 
 from anyio import to_thread
-from fast_depends.dependencies import Dependant
 from pydantic import Field
 
 from skills_di import IgnoreDepends, Shelf, SkillSet, Tool, view_action
 from skills_di.errors import DeclarationError, MissingExtra, UsageError
 from skillsets._knowledge import Embedder
 from skillsets._latest import Latest
+from skillsets._markers import hidden, is_loader
 from skillsets._tool_search.index import ToolIndex
 from skillsets._tool_search.meaning import Vectors
 
@@ -113,11 +113,9 @@ def _marker_for(embedder: Any) -> Any:
             return embedder
 
         return IgnoreDepends(fixed_embedder)
-    if isinstance(embedder, Dependant):
-        return IgnoreDepends(embedder.dependency, blocking=getattr(embedder, "blocking", False))
-    if not callable(embedder):
+    if not is_loader(embedder):
         raise DeclarationError("embedder= takes an Embedder or a loader of one, such as skillsets.embedder.")
-    return IgnoreDepends(embedder)
+    return hidden(embedder)
 
 
 def _shortened(description: str) -> str:
