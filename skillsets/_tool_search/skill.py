@@ -26,7 +26,7 @@ _LONGEST_DESCRIPTION = 500
 
 
 class ToolSearch(SkillSet):
-    """You have more tools than are listed. Search for one before you say that something cannot be done."""
+    # No docstring here: a skill's would join the system prompt.
 
     def __init__(
         self,
@@ -62,7 +62,7 @@ class ToolSearch(SkillSet):
             limit: Annotated[int, Field(ge=1, le=50)] = 5,
             embedder: Any = embedder_marker,
         ) -> list[dict[str, str]]:
-            """Search for tools, the best first. Those that are found can then be called.
+            """Search for more tools, which you can then call. Search before you say that something cannot be done.
 
             Args:
                 query: A few words for what the tool should do, or its name. Search once for each kind of task.

@@ -175,3 +175,18 @@ box = Toolbox(tools=[query])
     assert "pool()  [one per identity]" in out
     assert "at <- org  [identity, unbound]" in out
     assert '"acme"  (bound by --set)' in cli("inspect", "tenants.py:box", "--set", "org=acme").out
+
+
+def test_it_shows_searchable_tools_and_skill_folders(cli, folder):
+    (folder / "searching.py").write_text("""
+from shop import *
+from skillsets import SkillFolders, ToolSearch
+def own(who=IgnoreDepends(customer)): return None
+box = Toolbox(skills=[ToolSearch(skills=[Shop], tools=[IgnoreDepends(lambda: echo)]), SkillFolders(own)])
+""")
+    shown = cli("inspect", "searching.py:box", "--set", "customer=1").out
+    assert "find_tools (reads)" in shown
+    assert "orders (reads, listed once found)" in shown
+    assert "echo (reads, from a loader, listed once found)" in shown
+    assert "load_skill (reads, not offered)" in shown
+    assert "who <- customer" in shown.partition("  shelves ")[2]

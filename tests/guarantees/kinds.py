@@ -7,6 +7,7 @@ from functools import partial
 
 from skills_di import IgnoreDepends, SkillsAgent, SkillSet, Tool, ToolError, data_tables, tool_method, view_action
 from skills_di.prompts import Snippets
+from skillsets import ToolSearch
 from tests.guarantees.probe import NOTE
 from tests.guarantees.scripted import ScriptedRelay
 from tests.integrations.clinic import api_key, patient
@@ -41,6 +42,8 @@ class Kind:
     """Only the tenants in `cell.offered_to` have it."""
     scoped: bool = False
     """It comes from a loader, so it is not among the declared tools."""
+    shelved: bool = False
+    """It is called without having been found, so a model need not have been shown it."""
     slow: bool = False
     variant: bool = False
     """The next kind in the table differs only in how it is declared, so this one runs on fewer paths."""
@@ -133,6 +136,14 @@ async def scoped_skill(cell, writes, **options):
         return [OwnDesk(who)] if who in cell.offered_to else []
 
     return {"skills": [IgnoreDepends(own_skills)]}
+
+
+async def searchable(cell, writes, **options):
+    return {"skills": [ToolSearch(**await conditional(cell, writes, **options))]}
+
+
+async def searchable_scoped_skill(cell, writes, **options):
+    return {"skills": [ToolSearch(**await scoped_skill(cell, writes, **options))]}
 
 
 async def prefixed_method(cell, writes, **options):
@@ -255,6 +266,8 @@ KINDS = [
     Kind("when", conditional, varies=True),
     Kind("scoped", scoped_tool, varies=True, scoped=True, variant=True),
     Kind("scoped_skill", scoped_skill, varies=True, scoped=True),
+    Kind("searchable_scoped", searchable_scoped_skill, varies=True, scoped=True, shelved=True, variant=True),
+    Kind("searchable", searchable, varies=True, shelved=True),
     Kind("object", callable_object, variant=True),
     Kind("partial", partial_function),
     Kind("schema", schema_tool, variant=True),

@@ -12,7 +12,7 @@ async def test_a_hidden_parameter_is_not_shown_and_is_refused_like_any_unknown_o
     async with cell.serving() as client:
         forged = await client.call(cell.arguments | {"who": STRANGER})
         unknown = await client.call(cell.arguments | {"why": STRANGER})
-        if cell.path.shows_schemas:
+        if cell.path.shows_schemas and not cell.kind.shelved:
             schema = await client.schema()
             assert list(schema["properties"]) == [cell.kind.argument]
             assert [name for name in HIDDEN_PARAMETERS if name in json.dumps(schema)] == []

@@ -19,7 +19,7 @@ def look() -> None:
     """A tool that everyone has."""
 
 
-@cells(varies, lambda kind, path: path.shows_schemas)
+@cells(varies, lambda kind, path: path.shows_schemas and not kind.shelved)
 async def test_a_tool_is_shown_only_to_those_who_are_offered_it(cell):
     cell.offered_to = {OWNER}
     async with cell.serving(beside=[look]) as client:
