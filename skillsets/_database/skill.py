@@ -7,7 +7,7 @@ from typing import Any
 
 from sqlalchemy import Engine
 
-from skills_di import Call, IgnoreDepends, SkillSet, current_call, lifetime, tool_method, view_action
+from skills_di import Call, IgnoreDepends, SkillSet, current_call, lifetime, query_slot, tool_method, view_action
 from skills_di.errors import DeclarationError
 from skillsets._database.declaration import Declaration, Query, check, runnable
 from skillsets._database.failures import explained
@@ -17,10 +17,11 @@ from skillsets._plain_arguments import require_values
 from skillsets._sql.engines import engine_factory
 from skillsets._sql.forks import dispose
 from skillsets._sql.transactions import Transaction, transaction
+from skillsets._stopping import OnStop
 
 _LONGEST_TIMEOUT = 86_400
 _GRACE_SECONDS = 10
-"""The database stops a slow query itself. A tool's own timeout is for a database that has stopped answering."""
+"""The database stops a slow query itself. A tool's own timeout also bounds the waits for a slot and a connection."""
 
 
 class Database(SkillSet):
@@ -93,10 +94,15 @@ class Database(SkillSet):
     def _begin(self, tool: str, *, write: bool) -> Callable[..., Iterator[Transaction]]:
         # A generator loader sees its tool's timeout or cancellation, so a call that was given up never commits.
         def begin(
-            engine: Engine = IgnoreDepends(self.engine), call: Call = IgnoreDepends(current_call)
+            engine: Engine = IgnoreDepends(self.engine),
+            call: Call = IgnoreDepends(current_call),
+            on_stop: OnStop = IgnoreDepends(query_slot, cast=False),
         ) -> Iterator[Transaction]:
             writing = write and not call.read_only
-            with explained(tool, write=writing), transaction(engine, write=writing, seconds=self._timeout) as current:
+            with (
+                explained(tool, write=writing),
+                transaction(engine, write=writing, seconds=self._timeout, on_stop=on_stop) as current,
+            ):
                 yield current
 
         return begin

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from skills_di import IgnoreDepends, SkillSet, tool_method, view_action
+from skills_di import IgnoreDepends, SkillSet, query_slot, tool_method, view_action
 from skills_di.errors import DeclarationError, ToolError
 from skillsets._keywords import KeywordIndex
 from skillsets._memory.loaders import note_store
@@ -17,6 +17,10 @@ from skillsets._plain_arguments import require_values
 _NOTE_CHARS = 2000
 _ID_CHARS = 12
 _Limit = Annotated[int, Field(ge=1, le=40)]
+
+
+def _notes_in_turn(store: NoteStore = IgnoreDepends(note_store), _: object = IgnoreDepends(query_slot)) -> NoteStore:
+    return store
 
 
 class Memory(SkillSet):
@@ -34,7 +38,7 @@ class Memory(SkillSet):
 
     @tool_method(idempotent=True)
     def save_note(
-        self, text: str, owner: str = IgnoreDepends(current_owner), store: NoteStore = IgnoreDepends(note_store)
+        self, text: str, owner: str = IgnoreDepends(current_owner), store: NoteStore = IgnoreDepends(_notes_in_turn)
     ) -> dict[str, str]:
         """Save a note for later conversations.
 
@@ -54,7 +58,7 @@ class Memory(SkillSet):
         query: str,
         limit: _Limit = 5,
         owner: str = IgnoreDepends(current_owner),
-        store: NoteStore = IgnoreDepends(note_store),
+        store: NoteStore = IgnoreDepends(_notes_in_turn),
     ) -> list[Note]:
         """Find notes by their words, the best match first.
 
@@ -71,7 +75,7 @@ class Memory(SkillSet):
         limit: _Limit = 20,
         offset: Annotated[int, Field(ge=0)] = 0,
         owner: str = IgnoreDepends(current_owner),
-        store: NoteStore = IgnoreDepends(note_store),
+        store: NoteStore = IgnoreDepends(_notes_in_turn),
     ) -> dict[str, Any]:
         """List notes, newest first, and count them all."""
         notes = store.notes(owner)
@@ -82,7 +86,7 @@ class Memory(SkillSet):
         self,
         id: Annotated[str, Field(pattern=f"^[0-9a-f]{{{_ID_CHARS}}}$")],
         owner: str = IgnoreDepends(current_owner),
-        store: NoteStore = IgnoreDepends(note_store),
+        store: NoteStore = IgnoreDepends(_notes_in_turn),
     ) -> str:
         """Delete a note for good."""
         if not store.remove(owner, id):

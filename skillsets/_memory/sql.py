@@ -8,13 +8,16 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from skills_di import query_slot
 from skills_di.errors import StoreError
 from skillsets._memory.notes import Note
+from skillsets._sql.engines import Options, options_of
 from skillsets._sql.hiding import describe, raise_alone
 from skillsets._sql.transactions import Overdue, Transaction, transaction
 
 FORMAT = 1
 _SECONDS = 30
+_slot = contextmanager(query_slot)
 
 _tables = sa.MetaData()
 _format = sa.Table("skills_di_notes_format", _tables, sa.Column("version", sa.Integer, nullable=False))
@@ -36,6 +39,7 @@ class SQLNotes:
 
     def __init__(self, engine: sa.Engine) -> None:
         self._engine = engine
+        self._seconds = (options_of(engine) or Options()).timeout or _SECONDS
         with self._transaction(write=False) as current:
             version = _version(current)
         if version is None:
@@ -72,7 +76,10 @@ class SQLNotes:
     @contextmanager
     def _transaction(self, *, write: bool) -> Iterator[Transaction]:
         try:
-            with transaction(self._engine, write=write, seconds=_SECONDS) as current:
+            with (
+                _slot() as on_stop,
+                transaction(self._engine, write=write, seconds=self._seconds, on_stop=on_stop) as current,
+            ):
                 yield current
         except (sa.exc.SQLAlchemyError, Overdue) as error:
             reason = "it took too long" if isinstance(error, Overdue | sa.exc.TimeoutError) else describe(error)
@@ -103,6 +110,9 @@ def _create_tables(current: Transaction) -> int:
     _exclude_other_writers(current, _format.name)
     if (version := _version(current)) is not None:
         return version
+    # Asked first, since even IF NOT EXISTS needs the right to create schemas.
+    if current.schema and not sa.inspect(current.connection).has_schema(current.schema):
+        current.execute(sa.schema.CreateSchema(sa.quoted_name(current.schema, True), if_not_exists=True))
     _tables.create_all(current.connection)
     current.execute(sa.insert(_format), {"version": FORMAT})
     return FORMAT

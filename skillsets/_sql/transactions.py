@@ -7,10 +7,13 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from sqlalchemy import Connection, CursorResult, Engine, Executable, text
+from sqlalchemy import Connection, CursorResult, Engine, Executable, exc, func, select, text
 
 from skills_di.errors import DeclarationError, StoreError
+from skillsets._sql.engines import options_of
 from skillsets._sql.forks import connected
+from skillsets._sql.interrupting import watching
+from skillsets._stopping import OnStop, never_stopped
 
 _STEPS_BETWEEN_CHECKS = 100_000
 _LEGACY_TRANSACTION_CONTROL = -1
@@ -25,11 +28,16 @@ class Transaction:
         self.connection = connection
         self.write = write
         self.on_sqlite = connection.dialect.name == "sqlite"
+        self.schema = options.schema if (options := options_of(connection.engine)) else None
         self._deadline = time.monotonic() + seconds
         self._process = os.getpid()
 
     def overdue(self) -> bool:
         return time.monotonic() >= self._deadline
+
+    def expire(self) -> None:
+        """From any thread: no further statement starts, and on SQLite the running one ends."""
+        self._deadline = 0
 
     def milliseconds_left(self) -> int:
         """Never 0, which to a database means no limit. Raises `Overdue` instead."""
@@ -51,31 +59,74 @@ class Transaction:
 
 
 @contextmanager
-def transaction(engine: Engine, *, write: bool, seconds: float) -> Iterator[Transaction]:
+def transaction(
+    engine: Engine, *, write: bool, seconds: float, on_stop: OnStop = never_stopped
+) -> Iterator[Transaction]:
     """Commit if `write` is true and the block ends well and in time; otherwise roll back.
 
     It relies on none of the engine's settings and leaves them as they were, so the engine may be the application's.
+    Nothing outlasts the transaction on the server, so PgBouncer may give its connection to anyone next.
     SQLAlchemy logs none of its values, but a driver's error may quote them: see `hiding.describe`.
     """
     if engine.dialect.name not in ("sqlite", "postgresql"):
         raise DeclarationError(f"only SQLite and PostgreSQL are supported, and this engine is {engine.dialect.name}.")
     with connected(engine, seconds) as (connection, undo):
         current = Transaction(connection, seconds, write=write)
-        connection.begin()
-        (_begin_sqlite if current.on_sqlite else _begin_postgres)(current, write, undo)
+        undo.enter_context(on_stop(current.expire))
+        if current.on_sqlite:
+            connection.begin()
+            _begin_sqlite(current, write, undo)
+        else:
+            _begin_postgres_afresh(current, on_stop, undo)
         yield current
         if write:
             current.limit_next_statement()
             connection.commit()
 
 
-def _begin_postgres(current: Transaction, write: bool, undo: ExitStack) -> None:
-    driver: Any = current.connection.connection.driver_connection
-    if driver.autocommit:
-        undo.callback(lambda: driver.closed or driver.rollback())  # SQLAlchemy may see nothing to roll back.
-        current.connection.exec_driver_sql("BEGIN")
-    if not write:
-        current.connection.exec_driver_sql("SET TRANSACTION READ ONLY")
+def _begin_postgres_afresh(current: Transaction, on_stop: OnStop, undo: ExitStack) -> None:
+    """A pooled connection may have died since its last use. Nothing has been done on it yet, so another is tried."""
+    try:
+        undo.push(_begin_postgres(current, on_stop))
+    except exc.DBAPIError as error:
+        if not error.connection_invalidated:
+            raise
+        if current.overdue():
+            raise Overdue from None
+        undo.push(_begin_postgres(current, on_stop))
+
+
+def _begin_postgres(current: Transaction, on_stop: OnStop) -> ExitStack:
+    """Returns what ends the transaction."""
+    connection = current.connection
+    driver: Any = connection.connection.driver_connection
+    with ExitStack() as undo:
+        interrupter = undo.enter_context(watching(driver, current.milliseconds_left() / 1000))
+        if (threshold := getattr(driver, "prepare_threshold", None)) is not None:
+            undo.callback(setattr, driver, "prepare_threshold", threshold)
+            driver.prepare_threshold = None
+        if driver.autocommit:
+            undo.callback(lambda: driver.closed or driver.rollback())  # SQLAlchemy may see nothing to roll back.
+        undo.callback(_roll_back, connection)  # Here, where a silent server cannot hold it up.
+        undo.enter_context(on_stop(interrupter.cancel))
+        connection.begin()
+        if driver.autocommit:
+            connection.exec_driver_sql("BEGIN")
+        if current.write:
+            current.limit_next_statement()  # To learn now whether the connection is alive.
+        else:
+            connection.exec_driver_sql("SET TRANSACTION READ ONLY")
+        if schema := current.schema:
+            quoted = '"' + schema.replace('"', '""') + '"'
+            connection.execute(select(func.set_config("search_path", quoted, True))).close()
+        return undo.pop_all()
+
+
+def _roll_back(connection: Connection) -> None:
+    try:
+        connection.rollback()
+    except exc.DBAPIError:  # The server rolls back when the connection ends.
+        connection.invalidate()
 
 
 def _begin_sqlite(current: Transaction, write: bool, undo: ExitStack) -> None:

@@ -18,7 +18,7 @@ from skillsets._tables.table_file import TableFile, Unreadable
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*')
 
 
-def read_delimited(db: duckdb.DuckDBPyConnection, file: TableFile, scratch: Path) -> Grid:
+def read_delimited(db: duckdb.DuckDBPyConnection, file: TableFile, scratch: Path, most_cells: int | None) -> Grid:
     """Load a text file's cells, using the empty folder `scratch` for working copies."""
     text, body = scratch / "text", scratch / "body"
     encoding = file.encoding or detect_encoding(Path(file.path))
@@ -35,6 +35,8 @@ def read_delimited(db: duckdb.DuckDBPyConnection, file: TableFile, scratch: Path
         rows = selected(_rows(chain(lines, stream), delimiter, file), file)
         head = list(islice(rows, head_rows))
         grid = find_table(head, file)
+        if most_cells is not None and text.read_bytes().count(b"\n") * len(grid.labels) > most_cells:
+            raise Unreadable(f"its rows and columns span more than {most_cells:,} cells. Upload a part of it")
         survey(chain(head, rows), grid, file, Formulas())
 
     with text.open(encoding="utf-8") as stream, body.open("w", encoding="utf-8", newline="") as out:

@@ -11,13 +11,14 @@ _LONGEST_TIMEOUT = 86_400
 
 
 class TablesEngine:
-    """Reads each file once for all sessions, and sets the limits of each session's database. Safe across threads.
+    """Reads each file once for all sessions, and sets the limits of each call's database. Safe across threads.
 
     Args:
         timeout: Seconds that one statement may run.
-        memory_mb: Memory for one session's database, or for reading one file. Beyond it, DuckDB spills to disk.
+        memory_mb: Memory for one call's database, or for reading one file. Beyond it, DuckDB spills to disk.
         disk_mb: Disk space for one such spill.
-        threads: Threads for one session's database. The default is the number of processors, up to four.
+        kept_mb: Disk space for the kept results and read uploads of all sessions together.
+        threads: Threads for one call's database. The default is the number of processors, up to four.
         folder: Where to make the private working folder. The default is the system's temporary folder.
     """
 
@@ -27,20 +28,25 @@ class TablesEngine:
         timeout: float = 30,
         memory_mb: int = 1024,
         disk_mb: int = 8192,
+        kept_mb: int = 8192,
         threads: int | None = None,
         folder: str | os.PathLike[str] | None = None,
     ) -> None:
-        require_values(timeout=timeout, memory_mb=memory_mb, disk_mb=disk_mb, threads=threads, folder=folder)
+        sizes = {"memory_mb": memory_mb, "disk_mb": disk_mb, "kept_mb": kept_mb}
+        require_values(timeout=timeout, memory_mb=memory_mb, disk_mb=disk_mb, kept_mb=kept_mb)
+        require_values(threads=threads, folder=folder)
         threads = min(os.cpu_count() or 1, 4) if threads is None else threads
         if not (isinstance(timeout, int | float) and 0 < timeout <= _LONGEST_TIMEOUT):
             raise DeclarationError(
                 f"TablesEngine: timeout must be above zero and at most {_LONGEST_TIMEOUT:,} seconds."
             )
-        if not all(type(size) is int and size > 0 for size in (memory_mb, disk_mb, threads)):
-            raise DeclarationError("TablesEngine: memory_mb, disk_mb and threads must be whole numbers above zero.")
+        if not all(type(size) is int and size > 0 for size in (*sizes.values(), threads)):
+            raise DeclarationError(
+                "TablesEngine: kept_mb, memory_mb, disk_mb and threads must be whole numbers above zero."
+            )
         if not (folder is None or (isinstance(folder, str | os.PathLike) and os.path.isdir(folder))):
             raise DeclarationError(f"TablesEngine: there is no folder {folder}. Make it first.")
-        self._backend = Backend(timeout=timeout, memory_mb=memory_mb, disk_mb=disk_mb, threads=threads, folder=folder)
+        self._backend = Backend(timeout=timeout, threads=threads, folder=folder, **sizes)
 
     def close(self) -> None:
         """Delete the working folder. Close the sessions that use this engine first."""

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 
 from skills_di import IgnoreDepends, lifetime
+from skillsets._tables.backend import Backend
 from skillsets._tables.engine import TablesEngine, backend_of
+from skillsets._tables.storage import Holdings
 from skillsets._tables.table_file import Files
-from skillsets._tables.workspace import Workspace
 
 
 def table_files() -> Files:
@@ -21,9 +22,9 @@ def tables_engine() -> Iterator[TablesEngine]:
 
 
 @lifetime("session")
-def session_workspace(engine: TablesEngine = IgnoreDepends(tables_engine)) -> Iterator[Workspace]:
-    workspace = Workspace(backend_of(engine))
+def session_holdings(engine: TablesEngine = IgnoreDepends(tables_engine)) -> Iterator[tuple[Backend, Holdings]]:
+    backend, holdings = backend_of(engine), Holdings()
     try:
-        yield workspace
+        yield backend, holdings
     finally:
-        workspace.close()
+        backend.storage.clear(holdings)

@@ -1,17 +1,34 @@
 """The `Tables` skill."""
 
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import Annotated, Any
 
 from pydantic import Field
 
-from skills_di import DataTables, IgnoreDepends, SkillSet, data_tables, view_action
+from skills_di import (
+    Call,
+    DataTables,
+    File,
+    IgnoreDepends,
+    SkillSet,
+    current_call,
+    data_tables,
+    query_slot,
+    session_files,
+    view_action,
+)
 from skills_di.errors import DeclarationError, ToolError
+from skillsets._owners import owner_key
 from skillsets._plain_arguments import require_values
-from skillsets._tables.loaders import session_workspace, table_files
+from skillsets._stopping import OnStop
+from skillsets._tables.backend import Backend
+from skillsets._tables.loaders import session_holdings, table_files
 from skillsets._tables.names import cut, identifier
 from skillsets._tables.options import ReadOptions
+from skillsets._tables.storage import Holdings
 from skillsets._tables.table_file import Files, TableFile, named_files
+from skillsets._tables.uploads import named_uploads
 from skillsets._tables.workspace import Workspace
 
 _MAX_PREVIEW_ROWS = 1000
@@ -24,16 +41,23 @@ class _Sources:
 
     def __init__(
         self,
-        workspace: Workspace = IgnoreDepends(session_workspace),
+        session: tuple[Backend, Holdings] = IgnoreDepends(session_holdings, cast=False),
         files: Files = IgnoreDepends(table_files, cast=False),
         data: DataTables = IgnoreDepends(data_tables),
+        uploads: Sequence[File] = IgnoreDepends(session_files, cast=False),
+        call: Call = IgnoreDepends(current_call),
+        on_stop: OnStop = IgnoreDepends(query_slot, cast=False),
     ) -> None:
-        self._workspace = workspace
+        self._backend, self._holdings = session
+        if self._holdings.tenant is None:
+            self._holdings.tenant = owner_key(call.identity) if call.identity else object()
         self._files = named_files(files)
-        self._data = data
+        self._data, self._uploads, self._on_stop = data, uploads, on_stop
 
     def beside(self, files: dict[str, TableFile]) -> AbstractContextManager[Workspace]:
-        return self._workspace.serving(files | self._files, self._data)
+        given = files | self._files
+        uploads = named_uploads(self._uploads, [*given, *self._data])
+        return Workspace(self._backend, self._holdings, given, uploads, self._data, self._on_stop).serving()
 
 
 class Tables(SkillSet):
@@ -44,7 +68,7 @@ class Tables(SkillSet):
     """
 
     def __init__(self, files: Files | None = None, *, preview_rows: int = 20) -> None:
-        """Offer files, by table name, and the session's data tables. Nothing is read until a tool needs it."""
+        """Offer files, by table name, and the session's uploads and data tables. Each is read when it is needed."""
         require_values(files=files, preview_rows=preview_rows)
         if not (isinstance(preview_rows, int) and 1 <= preview_rows <= _MAX_PREVIEW_ROWS):
             raise DeclarationError(f"Tables: preview_rows must be a whole number from 1 to {_MAX_PREVIEW_ROWS}.")
@@ -112,9 +136,10 @@ class Tables(SkillSet):
 
 
 def _summary(workspace: Workspace, table: str) -> dict[str, Any]:
+    names = {"table": table} | ({"file": name} if (name := workspace.uploaded_as(table)) else {})
     try:
         workspace.open(table)
     except ToolError as error:  # One bad file must not hide the others.
-        return {"table": table, "error": str(error)}
+        return {**names, "error": str(error)}
     columns = cut(", ".join(name for name, _ in workspace.columns(table)), 500)
-    return {"table": table, "row_count": workspace.count(table), "columns": columns}
+    return {**names, "row_count": workspace.count(table), "columns": columns}

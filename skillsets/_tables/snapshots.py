@@ -5,10 +5,12 @@ import tempfile
 import uuid
 import weakref
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import duckdb
 
+from skillsets._stopping import OnStop
 from skillsets._tables.column_types import typed_select
 from skillsets._tables.delimited import read_delimited
 from skillsets._tables.distant_totals import note_distant_totals
@@ -33,12 +35,15 @@ class Snapshot:
         weakref.finalize(self, self.path.unlink, missing_ok=True)
 
 
-def take_snapshot(file: TableFile, folder: Path, settings: dict[str, str]) -> Snapshot:
+def take_snapshot(
+    file: TableFile, folder: Path, settings: dict[str, str], on_stop: OnStop, most_cells: int | None
+) -> Snapshot:
     """Read a file into `folder`, on a connection of its own that never runs a model's SQL."""
     snapshot = Snapshot(folder / f"{uuid.uuid4().hex}.parquet", [])
     with (
         tempfile.TemporaryDirectory(dir=folder) as scratch,
         duckdb.connect(config={**settings, "temp_directory": scratch}) as db,
+        on_stop(db.interrupt),
     ):
         db.execute("SET enable_progress_bar = false")
         if file.format == "parquet":
@@ -48,7 +53,8 @@ def take_snapshot(file: TableFile, folder: Path, settings: dict[str, str]) -> Sn
             except duckdb.Error as error:
                 raise Unreadable("it is empty, damaged or not Parquet. Export it again") from error
         else:
-            grid = (read_workbook if file.format == "xlsx" else read_delimited)(db, file, Path(scratch))
+            read = read_workbook if file.format == "xlsx" else partial(read_delimited, most_cells=most_cells)
+            grid = read(db, file, Path(scratch))
             drop_footer(db, file)
             note_distant_totals(db, grid, file)
             # The writer reserves memory for a whole group of rows in every column, however few rows there are.

@@ -1,9 +1,10 @@
-"""One session's own database."""
+"""One call's own database."""
 
 import os
 import re
 import shutil
 import threading
+import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -14,6 +15,7 @@ import duckdb
 
 from skills_di import DataTables
 from skills_di.errors import ToolError
+from skillsets._stopping import OnStop
 from skillsets._tables.backend import Backend
 from skillsets._tables.guard import tables_read
 from skillsets._tables.json_rows import load_json_rows
@@ -21,8 +23,10 @@ from skillsets._tables.names import cut, folded, identifier, literal
 from skillsets._tables.options import OPTIONS_TABLE, ReadOptions, store_options, stored_options
 from skillsets._tables.preview import columns_of, preview
 from skillsets._tables.snapshots import Snapshot
+from skillsets._tables.storage import Holdings, KeptResult
 from skillsets._tables.table_file import TableFile, Unreadable
 from skillsets._tables.totals import TOTAL_WORD
+from skillsets._tables.uploads import Upload
 
 MAX_KEPT = 100
 
@@ -36,62 +40,69 @@ _CONVERTS_PERCENT = re.compile(r"(?i)(replace|trim)\([^']{0,200}'[^']{0,20}%")
 _MOST_SOUGHT = 50
 _MOST_TRIED_ALONE = 3
 _MAX_NOTES = 20
+_NO_ROOM = "The result is too large to keep. Select fewer rows or columns."
 _HOW_TO_SET = "To set options for this session, pass them to describe_table."
 _NAMES_OPTION = re.compile(rf"\b({'|'.join(ReadOptions.model_fields)})=")
 
 
 class Workspace:
-    """A locked-down DuckDB instance that holds only this session's tables, so its catalog knows of no others.
+    """A locked-down DuckDB instance that lasts for one call, and holds only the tables that the call names.
 
-    A file is a view of a link, in the session's folder, to the engine's snapshot. A data table is copied in. Both
-    are brought up to date when a query names them. Use the other methods inside `serving`.
+    A file or a kept result is a view of a link in the call's folder. A data table is copied in. Use the other
+    methods inside `serving`.
     """
 
-    def __init__(self, backend: Backend) -> None:
-        self._backend = backend
-        self._directory = backend.new_folder()
-        self._folder = Path(self._directory.name)
-        self._db = backend.connect(self._folder)
-        self._lock = threading.Lock()
-        self._given: Mapping[str, TableFile] = {}
-        self._files: dict[str, TableFile] = {}
-        self._data: DataTables
-        # These two are keyed by folded name. A data table's version is its number of rows.
-        self._loaded: dict[str, Snapshot | int] = {}
-        self._kept: dict[str, str] = {}
-        self._options: dict[str, ReadOptions] = {}
+    _db: duckdb.DuckDBPyConnection
+    _folder: Path
 
-    def close(self) -> None:
-        self._db.close()
-        self._loaded.clear()
-        self._directory.cleanup()
+    def __init__(
+        self,
+        backend: Backend,
+        holdings: Holdings,
+        files: Mapping[str, TableFile],
+        uploads: Mapping[str, Upload],
+        data: DataTables,
+        on_stop: OnStop,
+    ) -> None:
+        self._backend, self._holdings, self._storage = backend, holdings, backend.storage
+        self._uploads, self._data, self._on_stop = uploads, data, on_stop
+        self._given = given = {**files, **{name: upload.table for name, upload in uploads.items()}}
+        self._options = stored_options(data, given)
+        self._files = given | {name: one.applied_to(given[name]) for name, one in self._options.items()}
+        # These three are keyed by folded name.
+        self._sources = {folded(name): name for name in (*data, *given) if name != OPTIONS_TABLE}
+        self._loaded: dict[str, Snapshot | KeptResult | None] = {}
+        self._kept = self._storage.results(holdings)
+        for key in self._kept.keys() & self._sources.keys():
+            self._storage.remove(holdings, key)
+            del self._kept[key]
 
     @contextmanager
-    def serving(self, files: Mapping[str, TableFile], data: DataTables) -> Iterator[Self]:
-        """Serve one call at a time, from the sources in scope for it. DuckDB's errors become `ToolError`."""
-        with self._lock:
-            self._given, self._data = files, data
+    def serving(self) -> Iterator[Self]:
+        """DuckDB's errors become `ToolError`."""
+        with self._backend.new_folder() as folder:
+            self._folder = Path(folder)
             try:
-                self._options = stored_options(data, files)
-                self._files = {**files, **{name: one.applied_to(files[name]) for name, one in self._options.items()}}
-                sources = self._sources()
-                for key in self._loaded.keys() - sources.keys() | self._kept.keys() & sources.keys():
-                    self._drop(key)
-                yield self
+                with self._backend.connect(self._folder) as self._db, self._on_stop(self._db.interrupt):
+                    yield self
             except duckdb.Error as error:
                 raise ToolError(self._explain(error)) from error
             finally:
-                del self._data  # It leads back to the session, which would then never be freed by being dropped.
+                # An error's traceback may keep this object, which must then keep neither the session nor its files.
+                del self._data, self._uploads, self._loaded, self._kept
+
+    def uploaded_as(self, table: str) -> str | None:
+        return self._uploads[table].file.name if table in self._uploads else None
 
     def names(self) -> list[str]:
-        return [*self._sources().values(), *self._kept.values()]
+        return [*self._sources.values(), *(result.name for result in self._kept.values())]
 
     def open(self, table: str) -> list[str]:
         """Make a table ready for queries, and return the notes on how it was read."""
         key = folded(table)
         if key in self._kept:
-            return []
-        name = self._sources().get(key)
+            return self._open_kept(key)
+        name = self._sources.get(key)
         if name is None:
             known = cut(", ".join(self.names()), 2000) or "none"
             raise ToolError(f"There is no table `{cut(table)}`. The tables are: {known}.")
@@ -103,7 +114,7 @@ class Workspace:
 
     def settle(self, table: str, options: ReadOptions) -> None:
         """Read a file with these options from now on, in place of earlier ones. If that fails, nothing changes."""
-        name = self._sources().get(folded(table), table)
+        name = self._sources.get(folded(table), table)
         if name not in self._given:
             self.open(table)
             raise ToolError(f"`{name}` is not a file, so it takes no options.")
@@ -200,63 +211,102 @@ class Workspace:
         result["notes"] += notes
         return result if keep_as is None else {"kept_as": keep_as, **result}
 
-    def _sources(self) -> dict[str, str]:
-        return {folded(name): name for name in (*self._data, *self._files) if name != OPTIONS_TABLE}
-
     def _open_file(self, name: str) -> list[str]:
-        snapshot = self._backend.snapshot(self._files[name])
+        file = self._files[name]
+        snapshot = self._read_upload(name) if name in self._uploads else self._backend.snapshot(file, self._on_stop)
         if self._loaded.get(folded(name)) is not snapshot:
-            self._drop(folded(name))
-            link = self._link(folded(name), snapshot)
-            link.unlink(missing_ok=True)
-            try:
-                os.link(snapshot.path, link)
-            except OSError:  # Some file systems have no hard links.
-                shutil.copyfile(snapshot.path, link)
-            self._db.execute(f"CREATE VIEW {identifier(name)} AS FROM read_parquet({literal(link)})")
+            self._view(name, f"read_parquet({literal(self._link(snapshot.path))})")
             self._loaded[folded(name)] = snapshot
         # Row numbers that suited a file may cut off data once it has changed.
         if options := str(self._options.get(name, "")):
             return [*snapshot.notes, f"It was read with your options: {cut(options, 300)}."]
         return snapshot.notes
 
+    def _read_upload(self, name: str) -> Snapshot:
+        file = self._files[name]
+        if (outcome := self._storage.use(self._holdings, file)) is None:
+            outcome = self._backend.read_upload(self._uploads[name].file.data, file, self._on_stop)
+            self._storage.put(self._holdings, file, outcome)
+        if not isinstance(outcome, Snapshot):
+            raise Unreadable(outcome)
+        return outcome
+
     def _open_data(self, name: str) -> list[str]:
-        if self._loaded.get(folded(name)) != self._data.count(name):
-            self._drop(folded(name))
-            rows = self._data[name]
-            load_json_rows(self._db, name, rows, self._folder / "rows.json")
-            self._loaded[folded(name)] = len(rows)
+        if folded(name) not in self._loaded:
+            load_json_rows(self._db, name, self._data[name], self._folder / "rows.json")
+            self._loaded[folded(name)] = None
+        return []
+
+    def _open_kept(self, key: str) -> list[str]:
+        if self._loaded.get(key) is not (result := self._kept[key]):
+            self._storage.use(self._holdings, key)
+            link = self._link(result.path)
+            self._db.execute(f"ATTACH {literal(link)} AS {identifier(link.name)} (TYPE duckdb, READ_ONLY)")
+            self._view(result.name, f"{identifier(link.name)}.result")
+            self._loaded[key] = result
         return []
 
     def _keep(self, sql: str, name: str) -> None:
         key = folded(name)
         if not _KEPT_NAME.fullmatch(name):
             raise ToolError("keep_as must be a letter followed by at most 62 letters, digits or underscores.")
-        if key in self._sources():
+        if key in self._sources:
             raise ToolError(f"`{name}` is a source table, which cannot be replaced. Choose another name for keep_as.")
         if key not in self._kept and len(self._kept) >= MAX_KEPT:
             raise ToolError(f"{MAX_KEPT} results are kept already. Use the name of one that you no longer need.")
-        self._db.execute(f"CREATE OR REPLACE TABLE {identifier(name)} AS FROM query(?)", [sql])
-        self._kept[key] = name
+        path, result = self._folder / uuid.uuid4().hex, KeptResult(name, self._backend.new_path())
+        self._db.execute(f"ATTACH {literal(path)} AS {identifier(path.name)} (TYPE duckdb)")
+        with self._within_the_storage(path):
+            self._db.execute(f"CREATE TABLE {identifier(path.name)}.result AS FROM query(?)", [sql])
+            self._db.execute(f"CHECKPOINT {identifier(path.name)}; DETACH {identifier(path.name)}")
+        path.rename(result.path)
+        if not self._storage.put(self._holdings, key, result):
+            result.path.unlink()
+            raise ToolError(_NO_ROOM)
+        self._kept[key] = result
+        self._open_kept(key)
 
-    def _drop(self, key: str) -> None:
-        version = self._loaded.pop(key, None)
-        if isinstance(version, Snapshot):
-            self._db.execute(f"DROP VIEW {identifier(key)}")
-            self._link(key, version).unlink()
-        elif version is not None or key in self._kept:
-            self._kept.pop(key, None)
-            self._db.execute(f"DROP TABLE {identifier(key)}")
+    @contextmanager
+    def _within_the_storage(self, path: Path) -> Iterator[None]:
+        """Stop a result as soon as its file is too large to keep. DuckDB has no limit for that."""
+        ended = threading.Event()
 
-    def _link(self, key: str, snapshot: Snapshot) -> Path:
-        # Two tables may be one file, and a table's name may not be fit for a file's.
-        return self._folder / f"{hash(key):x}-{snapshot.path.name}"
+        def is_too_large() -> bool:
+            return path.exists() and path.stat().st_size > self._storage.capacity
+
+        def watch() -> None:
+            while not ended.wait(0.1):
+                if is_too_large():
+                    self._db.interrupt()
+
+        (watcher := threading.Thread(target=watch, daemon=True)).start()
+        try:
+            yield
+        except duckdb.Error as error:
+            if is_too_large():
+                raise ToolError(_NO_ROOM) from error
+            raise
+        finally:
+            ended.set()
+            watcher.join()
+
+    def _view(self, name: str, source: str) -> None:
+        self._db.execute(f"CREATE OR REPLACE VIEW {identifier(name)} AS FROM {source}")
+
+    def _link(self, path: Path) -> Path:
+        """The database can open nothing outside its folder."""
+        link = self._folder / uuid.uuid4().hex
+        try:
+            os.link(path, link)
+        except OSError:  # Some file systems have no hard links.
+            shutil.copyfile(path, link)
+        return link
 
     def _explain(self, error: duckdb.Error) -> str:
         if isinstance(error, duckdb.InterruptException):
             return "The query ran out of time and was stopped. Filter or aggregate earlier, and check the joins."
         if isinstance(error, duckdb.OutOfMemoryException):
-            return "The query ran out of memory. Select fewer rows or columns, or replace a large kept result."
+            return "The query ran out of memory. Select fewer rows or columns."
         message = str(error)
         if not isinstance(error, duckdb.ParserException):
             message = message.partition("\n\nLINE ")[0]  # It would quote the statement that wraps the model's.

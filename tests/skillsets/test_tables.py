@@ -1,7 +1,6 @@
 """The tools of `Tables`: what they return, what they refuse, and who can see what."""
 
 import asyncio
-import gc
 import json
 import subprocess
 import sys
@@ -286,7 +285,7 @@ async def test_a_call_outside_any_session_keeps_nothing_for_the_next_caller(tool
     assert "There is no table `mine`" in await refusal(toolbox, "FROM mine")
 
 
-async def test_sessions_share_one_copy_of_a_file_and_free_their_own_folders(sales, tmp_path):
+async def test_sessions_share_one_copy_of_a_file_and_keep_no_folder(sales, tmp_path):
     def engine():
         with TablesEngine(folder=work) as engine:
             yield engine
@@ -295,14 +294,7 @@ async def test_sessions_share_one_copy_of_a_file_and_free_their_own_folders(sale
     async with Toolbox(skills=[Tables({"sales": sales})], scopes={tables_engine: engine}) as toolbox:
         sessions = [toolbox.scoped(), toolbox.scoped()]
         await asyncio.gather(*(query(session, "FROM sales") for session in sessions))
-        links = list(work.glob("*/*/*.parquet"))
-        assert len(links) == 2
-        assert links[0].samefile(links[1])
-        sessions.pop()
-        while all(link.exists() for link in links):
-            gc.collect()
-            await asyncio.sleep(0.01)
-        assert (await query(sessions[0], "FROM sales"))["row_count"] == 4
+        assert [path.suffix for path in work.glob("*/*")] == [".parquet"]
     assert not list(work.iterdir())
 
 
