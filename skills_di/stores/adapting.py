@@ -1,6 +1,6 @@
 """Finding the `Backend` through which an agent uses a store."""
 
-from skills_di.stores.backend import Backend
+from skills_di.stores.backend import Backend, HasBackend
 from skills_di.stores.companions import CompanionBackend
 from skills_di.stores.memory import MemoryStore, state_of
 from skills_di.stores.memory_backend import CheckpointingMemoryBackend, MemoryBackend
@@ -15,6 +15,8 @@ _RENEWING = Threads(64)
 
 def backend_of(store: Store) -> Backend:
     """It does no I/O. Whatever is kept is in the store, so any number of backends may share one."""
+    if isinstance(store, HasBackend):
+        return store.backend
     inner: Backend
     if isinstance(store, MemoryStore) and (state := state_of(store)) is not None:
         kind = type(store)
@@ -24,4 +26,4 @@ def backend_of(store: Store) -> Backend:
         inner = CheckpointingMemoryBackend(store, state) if same_rows else MemoryBackend(store, state)
     else:
         inner = CompanionBackend(store)
-    return ThreadedBackend(inner, reading=_THREADS, writing=_THREADS, renewing=_RENEWING)
+    return ThreadedBackend(inner, _THREADS, _RENEWING)

@@ -169,6 +169,12 @@ class Backend(ABC):
     async def close(self) -> None: ...
 
 
+class HasBackend:
+    """A store that brings its own. It is a class, so that a wrapper that forwards attributes does not pass for one."""
+
+    backend: Backend
+
+
 def now(work: Coroutine[Any, Any, T]) -> T:
     """Run a coroutine that awaits only a `blocking` backend."""
     try:

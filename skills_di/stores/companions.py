@@ -49,8 +49,8 @@ def _digest(*parts: str) -> str:
 
 
 def _owner(*parts: str) -> str:
-    # The name of an implicit has no spaces, so no identity is spelled like this.
-    return f'{{"skills-di companion":"{_digest(*parts)}"}}'
+    # The name of an implicit is never empty, so no identity is spelled like this.
+    return f'{{"":"{_digest(*parts)}"}}'
 
 
 def _file(session_id: str, epoch: str, file_id: str) -> _Companion:

@@ -87,17 +87,21 @@ class Threads:
         self._limit = limit
         self._crews: dict[int, _Crew] = {}  # By process id, since threads do not cross a fork.
 
-    async def run(self, action: Callable[[], T], undo: Callable[[T], Any] | None = None) -> T:
-        """A cancellation is raised at once. The action then never starts, or `undo` gets what it returns."""
+    def start(self, job: Callable[[], None]) -> None:
+        """Run a function that raises nothing, and do not wait for it."""
         process = os.getpid()
         crew = self._crews.get(process) or self._crews.setdefault(process, _Crew(self._limit))
+        crew.submit(job)
+
+    async def run(self, action: Callable[[], T], undo: Callable[[T], Any] | None = None) -> T:
+        """A cancellation is raised at once. The action then never starts, or `undo` gets what it returns."""
         job = _Job(action, undo)
-        crew.submit(job.run)
+        self.start(job.run)
         try:
             await job.done
         except asyncio.CancelledError:
             if job.sides.pop() and undo is not None:
-                crew.submit(job.take_back)
+                self.start(job.take_back)
             raise
         if job.error is not None:
             raise job.error

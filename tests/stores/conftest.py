@@ -1,6 +1,8 @@
 import pytest
 
 from skills_di.stores import MemoryStore, open_store
+from tests.stores.relay import relaying
+from tests.support.pgbouncer import pgbouncer_url  # noqa: F401
 from tests.support.postgres import postgres_url  # noqa: F401
 
 POSTGRES = pytest.param("postgres", marks=pytest.mark.postgres)
@@ -20,6 +22,13 @@ def sqlite_url(path):
 def url(request):
     """An empty database of each kind."""
     return request.getfixturevalue(f"{request.param}_url")
+
+
+@pytest.fixture
+def relay(postgres_url):  # noqa: F811
+    """In front of an empty PostgreSQL database."""
+    with relaying(postgres_url) as relay:
+        yield relay
 
 
 @pytest.fixture

@@ -2,9 +2,9 @@
 
 import sqlite3
 from contextlib import contextmanager, suppress
+from unittest.mock import patch
 
-from sqlalchemy import Engine, Pool, event
-
+from skills_di.stores.sql.sqlite_connections import Connections
 from tests.stores.samples import connect, sql
 
 
@@ -31,35 +31,42 @@ def full(url):
         return
 
     [(pages,)] = sql(url, "PRAGMA page_count")
-    room, limited = pages + 5, set()
+    take, limited = Connections.take, set()
 
-    def limit(connection, *_):
-        limited.add(connection)
-        connection.execute(f"PRAGMA max_page_count = {room}").close()
+    def take_limited(connections):
+        use = take(connections)
+        limited.add(use.connection)
+        use.connection.execute(f"PRAGMA max_page_count = {pages + 5}").close()
+        return use
 
-    event.listen(Pool, "checkout", limit)
     try:
-        yield
+        with patch.object(Connections, "take", take_limited):
+            yield
     finally:
-        event.remove(Pool, "checkout", limit)
-        for connection in limited:  # The pool keeps them, limit and all.
+        for connection in limited:  # The store keeps them, limit and all.
             with suppress(sqlite3.ProgrammingError):
                 connection.execute("PRAGMA max_page_count = 1000000").close()
 
 
 @contextmanager
-def misdelivering(words, asked, delivered):
-    """Statements that have these words are answered as if they had another value in place of the one asked for."""
+def intercepting(store, change):
+    """Each statement that the store runs, and its values, are replaced with `change(statement, values)`."""
+    execute = store._database._execute
 
-    def swap(connection, cursor, statement, values, context, many):
-        if words in statement and isinstance(values, dict):
-            values = {name: delivered if value == asked else value for name, value in values.items()}
-        elif words in statement:
-            values = tuple(delivered if value == asked else value for value in values)
+    def changed(batch, blocking):
+        batch.writes, batch.reads = ([change(*step) for step in steps] for steps in (batch.writes, batch.reads))
+        return execute(batch, blocking)
+
+    with patch.object(store._database, "_execute", changed):
+        yield
+
+
+def misdelivering(store, words, swaps):
+    """Statements that have these words are answered as if they had other values in place of those asked for."""
+
+    def swap(statement, values):
+        if words in statement:
+            values = {name: swaps.get(value, value) if type(value) is str else value for name, value in values.items()}
         return statement, values
 
-    event.listen(Engine, "before_cursor_execute", swap, retval=True)
-    try:
-        yield
-    finally:
-        event.remove(Engine, "before_cursor_execute", swap)
+    return intercepting(store, swap)

@@ -23,12 +23,17 @@ from skills_di import (
     tool_method,
     view_action,
 )
-from skills_di.stores.sql.migrations import VERSION
+from skills_di.stores import open_store
+from skills_di.stores.backend import Checkpoint
+from skills_di.stores.sql.tables import REVISIONS, VERSION
 from skills_di.testing import ScriptedModel, call
-from tests.stores.samples import connect
+from tests.stores.samples import ANN, BOB, LONG, connect, review, said
 from tests.support.postgres import new_database, programs
 
 FORMATS = Path(__file__).parent / "formats"
+NAMES = ["1", *(f"{VERSION}.{number}" for number in range(1, len(REVISIONS) + 1))]
+"""Each format that was ever written, as its version and revision."""
+GROUP = '{"org":"acme"}'
 GREETING = "Grüße 😀, NUL \0, half \ud83d. Use the south clinic."
 
 patient = Implicit[int]("patient", identity=True)
@@ -71,6 +76,18 @@ async def fill(url):
         await session.answer(GREETING)
         with suppress(ApprovalRequired):
             await session.answer("Book 1 March.")
+    await add_extras(open_store(url).backend)
+
+
+async def add_extras(backend):
+    """A session with all that revision 1 added."""
+    lease, _ = await backend.acquire("extras", ANN, LONG, None, 0)
+    await backend.put_files(lease, {"logo": bytes(range(256))})
+    for name in ("waiting", "approved"):
+        await backend.add_review(lease, review(name, "extras"), GROUP, None)
+    await backend.decide("approved", GROUP, BOB, True, "Fine.")
+    await backend.append(lease, said("a", "b", "c"), checkpoint=Checkpoint(2, {"seen": 2}), release=True)
+    await backend.close()
 
 
 def dump_sqlite():
@@ -92,5 +109,5 @@ def dump_postgres():
 
 if __name__ == "__main__":
     for kind, lines in [("sqlite", dump_sqlite()), ("postgresql", dump_postgres())]:
-        with (FORMATS / f"{VERSION}.{kind}.sql").open("x", encoding="utf-8") as file:
+        with (FORMATS / f"{NAMES[-1]}.{kind}.sql").open("x", encoding="utf-8") as file:
             print("-- Made by tests/stores/make_fixture.py, with a scripted model.", *lines, sep="\n", file=file)

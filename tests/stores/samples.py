@@ -1,11 +1,13 @@
 """Values to store, and a way to look at a database as its owner would."""
 
+import json
 import sqlite3
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
 import psycopg
 
+from skills_di.records import Review
 from skills_di.stores import LogEntry, Row
 
 ANN, BOB = '{"user":"ann"}', '{"user":"bob"}'
@@ -39,6 +41,19 @@ def entry(minute=0, **changes):
         "duration": 0.1234567891,
     }
     return LogEntry(**usual | changes)
+
+
+def review(review_id, session_id="s", owner=ANN, minute=0):
+    return Review(
+        id=review_id,
+        tool="refund",
+        arguments={"amount": 900, "note": "a\0b \ud83d"},
+        version="v1",
+        session_id=session_id,
+        owner=json.loads(owner),
+        asked_at=NOON + timedelta(minutes=minute),
+        why="It is large.",
+    )
 
 
 def connect(url):

@@ -8,7 +8,6 @@ from contextlib import contextmanager
 import pytest
 
 from skills_di.errors import StoreError
-from skills_di.stores.sql import postgres
 from tests.stores.faults import full, locked
 from tests.stores.samples import ANN, LONG, entry, said, sql, write
 from tests.support.postgres import PASSWORD
@@ -196,15 +195,6 @@ class TestPostgreSQL:
         with fails("connection was lost"):
             store.append(lease, said(PRIVATE, PRIVATE))
         assert store.append(lease, said("a")).position == 1
-
-    def test_a_writer_frozen_inside_a_transaction_is_cut_off(self, opened, postgres_url, monkeypatch):
-        patient = opened(f"{postgres_url}?timeout=100")
-        patient.acquire("s", ANN, 0)
-        monkeypatch.setattr(postgres, "_FROZEN_AFTER", 2)
-        frozen = opened(f"{postgres_url}?timeout=2")
-        with fails("connection was lost"), frozen._database.transaction(write=True) as connection:
-            connection.exec_driver_sql("UPDATE skills_di_sessions SET row_count = 5")
-            assert write(patient, "s", said("a")).position == 1
 
     def test_the_tables_can_live_in_their_own_schema(self, opened, postgres_url):
         write(opened(postgres_url), "public", said("a"))

@@ -4,15 +4,19 @@ import os
 import subprocess
 import sys
 import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from functools import partial
+from http.client import HTTPConnection
 
 import pytest
-from sqlalchemy import event
 
 from skills_di.errors import StoreError
 from skills_di.stores import MemoryStore, open_store
 from tests.stores.forking import fork, join, meanwhile, run
-from tests.stores.samples import ANN, LONG, said, write
+from tests.stores.samples import ANN, LONG, connect, said, sql, write
+from tests.support.services import ROOT, free_port, listening, serving
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")]
 
@@ -79,14 +83,26 @@ def fork_inside_a_transaction(url):
     store = open_store(url)
     write(store, "s", said("parent"))
 
+    lease = store.acquire("s", ANN, LONG)
+
     def open_write(pause):
-        with store._database.transaction(write=True) as connection:
-            connection.exec_driver_sql("UPDATE skills_di_rows SET subject = 'changed'")
+        if url.startswith("sqlite"):
+            [connection] = store._database._connections._idle
+            connection.set_trace_callback(lambda statement: statement == "COMMIT" and pause())
+            store.append(lease, said("changed"))
+            return
+        with connect(url) as other:
+            other.execute("BEGIN; LOCK skills_di_sessions IN SHARE MODE")
+            writer = threading.Thread(target=store.append, args=[lease, said("changed")])
+            writer.start()
+            while not sql(url, "SELECT 1 FROM pg_locks WHERE NOT granted"):
+                time.sleep(0.01)
             pause()
+        writer.join()
 
     def child():
         try:
-            print(store.read("s", ANN).rows[0].subject)
+            print(*texts(store, "s"))
         except StoreError as error:
             print(error)
         store.close()
@@ -95,14 +111,14 @@ def fork_inside_a_transaction(url):
         store._database._connections.patience = 0.01
     with meanwhile(open_write):
         join(fork(child))
-    print(store.read("s", ANN).rows[0].subject)
+    print(*texts(store, "s"))
     store.close()
 
 
 def test_a_child_leaves_a_transaction_of_its_parents_alone(url):
     child, parent = run(fork_inside_a_transaction, url)
-    assert ("forked in the middle" if url.startswith("sqlite") else "messages") in child
-    assert parent == "changed"
+    assert "forked in the middle" in child if url.startswith("sqlite") else child == "parent"
+    assert parent == "parent changed"
 
 
 def fork_while_a_writer_waits(url):
@@ -112,7 +128,7 @@ def fork_while_a_writer_waits(url):
     command = [sys.executable, "-u", "-c", hold, url.removeprefix("sqlite:///")]
     holder = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
     holder.stdout.readline()
-    event.listen(store._database._connections.engine, "before_cursor_execute", lambda *_: waiting.set())
+    store._database._connections._idle[0].set_trace_callback(lambda _: waiting.set())
     thread = threading.Thread(target=write, args=[store, "parent", said("parent")])
     thread.start()
     waiting.wait()
@@ -141,3 +157,22 @@ def fork_while_memory_is_locked():
 
 def test_a_lock_of_the_memory_store_is_not_inherited():
     assert run(fork_while_memory_is_locked) == ["1", "parent 1"]
+
+
+def test_the_workers_of_a_preloading_server_each_get_their_own_rows(url, tmp_path):
+    port = free_port()
+    options = ["--preload", "--workers=2", "--max-requests=6", f"--bind=127.0.0.1:{port}", "--no-control-socket"]
+    command = [sys.executable, "-m", "gunicorn", *options, "tests.stores.preloaded:app"]
+
+    def ask(name):
+        with closing(HTTPConnection("127.0.0.1", port)) as connection:
+            connection.request("GET", f"/{name}")
+            return connection.getresponse().read().decode().split()
+
+    variables = os.environ | {"STORE_URL": url}
+    with serving(command, lambda: listening(port), tmp_path / "log", cwd=ROOT, env=variables):
+        with ThreadPoolExecutor(4) as threads:
+            replies = list(threads.map(ask, range(16)))
+        assert ask("master")[1:] == ["master", "master"]
+    assert [texts for _, *texts in replies] == [[str(number)] for number in range(16)]
+    assert len({process for process, *_ in replies}) > 2  # Some workers ended, and others were forked later.

@@ -4,36 +4,32 @@ import pytest
 
 from skills_di.errors import StoreError
 from skills_di.stores import ToolVersion, open_store
-from skills_di.stores.sql import migrations
+from skills_di.stores.sql import tables
 from tests.stores.processes import barrier, exit_codes, running
 from tests.stores.samples import ANN, entry, said, sql, write
 
-NOW = migrations.VERSION
+NOW, REVISION = tables.VERSION, len(tables.REVISIONS)
 
 
 def version(url):
-    [(number,)] = sql(url, "SELECT version FROM skills_di_format")
-    return number
+    [numbers] = sql(url, "SELECT version, (SELECT max(number) FROM skills_di_revisions) FROM skills_di_format")
+    return numbers
 
 
 def release_with(patch, *statements):
-    """Stand in for a later release, which has one more step for each statement."""
-    patch.setattr(migrations, "VERSION", NOW + len(statements))
-    for number, statement in enumerate(statements, NOW + 1):
-        patch.setitem(migrations.STEPS, number, lambda connection, text=statement: connection.exec_driver_sql(text))
+    """Stand in for a later release, which has one more revision for each statement."""
+    patch.setattr(tables, "REVISIONS", [*tables.REVISIONS, *([statement] for statement in statements)])
 
 
-def test_every_version_has_its_step():
-    assert sorted(migrations.STEPS) == list(range(2, NOW + 1))
-
-
-def test_steps_run_once_and_in_order(opened, url, monkeypatch):
+def test_revisions_run_once_and_in_order_and_earlier_code_goes_on(opened, url, monkeypatch):
     write(opened(url), "s", said("a"))
-    assert version(url) == NOW
-    release_with(monkeypatch, "CREATE TABLE skills_di_notes (n INTEGER)", "INSERT INTO skills_di_notes VALUES (1)")
-    for _ in range(2):
-        assert opened(url).read("s", ANN).rows == said("a")
-    assert version(url) == NOW + 2
+    assert version(url) == (NOW, REVISION)
+    with monkeypatch.context() as patch:
+        release_with(patch, "CREATE TABLE skills_di_notes (n INTEGER)", "INSERT INTO skills_di_notes VALUES (1)")
+        for _ in range(2):
+            assert opened(url).read("s", ANN).rows == said("a")
+    assert write(opened(url), "s", said("b")).position == 2
+    assert version(url) == (NOW, REVISION + 2)
     assert sql(url, "SELECT n FROM skills_di_notes") == [(1,)]
 
 
@@ -43,7 +39,7 @@ def test_a_failed_step_undoes_the_whole_upgrade(opened, url, monkeypatch):
         release_with(patch, "DROP TABLE skills_di_rows", "DROP TABLE absent")
         with pytest.raises(StoreError, match="absent"):
             opened(url).sessions()
-    assert version(url) == NOW
+    assert version(url) == (NOW, REVISION)
     assert opened(url).read("s", ANN).rows == said("a")
 
 
@@ -85,7 +81,7 @@ def test_eight_processes_make_the_database_at_once(opened, url):
     together = barrier(8)
     with running(*[partial(first_use, url, number, together) for number in range(8)]) as processes:
         assert exit_codes(processes) == [0] * 8
-    assert version(url) == NOW
+    assert version(url) == (NOW, REVISION)
     store = opened(url)
     assert [store.read(str(number), ANN).rows for number in range(8)] == [said(number) for number in range(8)]
     assert len(store.versions()) == 50

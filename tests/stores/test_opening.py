@@ -52,6 +52,11 @@ def test_a_relative_path_is_fixed_when_the_store_is_made(opened, tmp_path, monke
         ("postgresql://me:{}/db", "malformed"),
         ("postgresql://me:{}@127.0.0.1:port/db", "malformed"),
         ("postgresql://me:{}@127.0.0.1/db?port=port", "malformed"),
+        ("sqlite:///s.db?pool_size=3", "only `timeout`, not 'pool_size'"),
+        ("postgresql://me:{}@127.0.0.1/db?pool_size=0", "`pool_size`.*from 1 to 1000"),
+        ("postgresql://me:{}@127.0.0.1/db?pool_size=many", "`pool_size`.*whole number"),
+        ("postgresql://me:{}@127.0.0.1/db?schema=a%00b", "`schema`.*no NUL"),
+        ("postgresql://me:{}@127.0.0.1/db?schema=" + "é" * 32, "`schema`.*63 bytes"),
         ("postgresql://me:x@{}@127.0.0.1/db", "%40"),
     ],
 )
@@ -93,5 +98,4 @@ def test_sqlite_keeps_the_applications_version_and_commits_durably(opened, sqlit
     assert sql(sqlite_url, "PRAGMA user_version") == [(7,)]
     assert sql(sqlite_url, "PRAGMA journal_mode") == [("wal",)]
     assert sql(sqlite_url, "SELECT name FROM sqlite_master WHERE name NOT LIKE '%skills_di_%'") == []
-    with store._database.transaction(write=True) as connection:
-        assert connection.exec_driver_sql("PRAGMA synchronous").scalar() == 2
+    assert [each.execute("PRAGMA synchronous").fetchall() for each in store._database._connections._idle] == [[(2,)]]

@@ -3,10 +3,10 @@
 import math
 
 import pytest
-from sqlalchemy import event
 
 from skills_di.errors import StoreError
 from skills_di.stores import Row
+from tests.stores.faults import intercepting
 from tests.stores.samples import ANN, LONG, said, sql, write
 
 
@@ -22,11 +22,10 @@ def test_a_commit_sends_only_the_new_rows(opened, url):
     lease = store.acquire("s", ANN, LONG)
     store.append(lease, said("earlier"))
     sent = []
-    event.listen(
-        store._database._connections.engine, "before_cursor_execute", lambda *call: sent.append(str(call[2:4]))
-    )
-    store.append(lease, said("later"))
-    assert [("later" in each, "earlier" in each) for each in sent if "skills_di_rows" in each] == [(True, False)]
+    with intercepting(store, lambda *step: sent.append(step) or step):
+        store.append(lease, said("later"))
+    found = [("later" in str(values), "earlier" in str(values)) for text, values in sent if "{rows}" in text]
+    assert found == [(True, False)]
 
 
 def test_numbers_that_json_lacks_are_not_lost(opened, url):

@@ -25,7 +25,7 @@ from tests.support.services import SERVICES, free_port, serving, unavailable
 PASSWORD = "correct-horse-battery"
 
 
-def _account():
+def account():
     """Options that make a subprocess run as someone PostgreSQL accepts: it refuses root."""
     if os.geteuid() != 0:
         return {}
@@ -33,9 +33,15 @@ def _account():
     return {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
 
 
+def give_to_account(folder):
+    if owner := account():
+        for path in (folder, *folder.iterdir()):
+            os.chown(path, owner["user"], owner["group"])
+
+
 def _runs(program):
     try:
-        return subprocess.run([program, "--version"], capture_output=True, cwd="/", **_account()).returncode == 0
+        return subprocess.run([program, "--version"], capture_output=True, cwd="/", **account()).returncode == 0
     except OSError:
         return False
 
@@ -64,32 +70,50 @@ def _accepts(url):
     return True
 
 
+class Server:
+    """A server's files. `url` has no database's name."""
+
+    def __init__(self, home):
+        self._home, self._port, self._running = home, free_port(), ExitStack()
+        self.url = f"postgresql://tester:{PASSWORD}@127.0.0.1:{self._port}"
+        (home / "password").write_text(PASSWORD)
+        give_to_account(home)
+        initdb = [programs() / "initdb", "-D", "data", "-U", "tester", "--pwfile=password", "--auth=scram-sha-256"]
+        command = [*initdb, "--encoding=UTF8", "--locale=C", "--no-sync"]
+        made = subprocess.run(command, cwd=home, capture_output=True, text=True, **account())
+        if made.returncode:
+            pytest.fail(f"initdb failed:\n{made.stderr}")
+
+    def start(self):
+        # Tests kill clients, never the machine, so the server need not wait for the disk.
+        settings = ["--listen_addresses=127.0.0.1", "--unix_socket_directories=", "--fsync=off"]
+        command = [programs() / "postgres", "-D", "data", "-p", str(self._port), *settings]
+        ready = functools.partial(_accepts, f"{self.url}/postgres")
+        server = self._running.enter_context(serving(command, ready, self._home / "log", cwd=self._home, **account()))
+        self._running.callback(server.send_signal, signal.SIGINT)  # SIGTERM would wait for every client to leave.
+
+    def stop(self):
+        self._running.close()
+
+
+@contextmanager
+def own_server():
+    """Run a new `Server` for the length of the block."""
+    # Not pytest's folder, which only its owner can enter.
+    with tempfile.TemporaryDirectory(prefix="skills-di-postgres-") as name:
+        server = Server(Path(name))
+        server.start()
+        try:
+            yield server
+        finally:
+            server.stop()
+
+
 @contextmanager
 def running_server():
     """Run a new server for the length of the block. Yields its URL, without a database's name."""
-    account = _account()
-    # Not pytest's folder, which only its owner can enter.
-    with tempfile.TemporaryDirectory(prefix="skills-di-postgres-") as name:
-        home, port = Path(name), free_port()
-        (home / "password").write_text(PASSWORD)
-        if account:
-            for path in (home, home / "password"):
-                os.chown(path, account["user"], account["group"])
-        initdb = [programs() / "initdb", "-D", "data", "-U", "tester", "--pwfile=password", "--auth=scram-sha-256"]
-        made = subprocess.run(
-            [*initdb, "--encoding=UTF8", "--locale=C", "--no-sync"], cwd=home, capture_output=True, text=True, **account
-        )
-        if made.returncode:
-            pytest.fail(f"initdb failed:\n{made.stderr}")
-        url = f"postgresql://tester:{PASSWORD}@127.0.0.1:{port}"
-        # Tests kill clients, never the machine, so the server need not wait for the disk.
-        settings = ["--listen_addresses=127.0.0.1", "--unix_socket_directories=", "--fsync=off"]
-        command = [programs() / "postgres", "-D", "data", "-p", str(port), *settings]
-        with serving(command, lambda: _accepts(f"{url}/postgres"), home / "log", cwd=home, **account) as server:
-            try:
-                yield url
-            finally:
-                server.send_signal(signal.SIGINT)  # SIGTERM would wait for every client to leave.
+    with own_server() as server:
+        yield server.url
 
 
 @functools.cache

@@ -1,94 +1,94 @@
-"""Column types that give back exactly what they were given, on both databases.
+"""Putting values in columns so that both databases give back exactly what they were given.
 
 Neither database keeps a surrogate, and PostgreSQL keeps no NUL. Each is stored as U+FFFD and its four hex digits, as
 is U+FFFD itself. All other text is stored as it is, and JSON stays JSON. JSON's own escapes would not do: they merge
 two adjacent surrogates into one character, and PostgreSQL's JSON functions fail on them.
 """
 
+import hashlib
 import json
 import re
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import DateTime, Dialect, Text, TypeDecorator
-from sqlalchemy.types import TypeEngine
+from pydantic_core import from_json
 
 from skills_di.errors import StoreError
+from skills_di.stores.sql.failures import Damaged, Misdelivered
+
+Records = Sequence[Sequence[Any]]
+"""What one statement returned."""
 
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff\ufffd]")
 _ESCAPED = re.compile("\ufffd([0-9a-f]{4})")
 _JSON_NUL = re.compile(r"(\\\\)|\\u0000")  # An escaped backslash is consumed, so that it cannot start a match.
-
-
-class Damaged(Exception):
-    """The database holds what no store wrote. The message says where, and never what."""
-
-
-class Misdelivered(Exception):
-    """The database answered with rows that were not asked for."""
+_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 
 def escape(text: str) -> str:
+    """The drivers do this to every text that they send."""
+    if text.isascii() and "\0" not in text:
+        return text
     return _UNSTORABLE.sub(lambda match: f"\ufffd{ord(match[0]):04x}", text)
 
 
-def unescape(text: str) -> str:
-    return _ESCAPED.sub(lambda match: chr(int(match[1], 16)), text)
+def load_text(value: object) -> str:
+    if type(value) is not str:
+        raise Damaged("a text column holds something else")
+    return _ESCAPED.sub(lambda match: chr(int(match[1], 16)), value) if "\ufffd" in value else value
+
+
+def load_optional_text(value: object) -> str | None:
+    return None if value is None else load_text(value)
 
 
 def dump_object(value: object, what: str) -> str:
-    """The JSON text to put in an `AnyText` column."""
     try:
-        text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+        text = _encode(value)
     except (TypeError, ValueError, RecursionError) as error:
         raise StoreError(f"{what} cannot be stored as JSON ({error}). Nothing was written.") from None
     return _JSON_NUL.sub(lambda match: match[1] or "\x00", text) if "\\u0000" in text else text
 
 
-def load_object(text: str, what: str) -> dict[str, Any]:
+def load_object(column: object, what: str, *details: object) -> dict[str, Any]:
+    """`what` is formatted with the details only if the column is damaged."""
+    text = load_text(column)
     try:
-        value = json.loads(text, strict=False)
-    except (ValueError, RecursionError):
-        value = None
-    if not isinstance(value, dict):
-        raise Damaged(f"{what} is not a JSON object")
+        value = from_json(text)
+    except (ValueError, TypeError):
+        # That parser is several times faster, but refuses NUL, surrogates and deep nesting.
+        try:
+            value = json.loads(text, strict=False)
+        except (ValueError, RecursionError):
+            value = None
+    if type(value) is not dict:
+        raise Damaged(f"{what.format(*details)} is not a JSON object")
     return value
 
 
-class AnyText(TypeDecorator[str]):
-    impl = Text
-    cache_ok = True
-
-    def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
-        return value and escape(value)
-
-    def process_result_value(self, value: object, dialect: Dialect) -> str | None:
-        if value is None:
-            return None
-        if not isinstance(value, str):
-            raise Damaged("a text column holds something else")
-        return unescape(value)
+def dump_time(moment: datetime) -> str:
+    """ISO 8601 text in UTC, of one length, which sorts as the times do. SQLite keeps it so."""
+    return moment.astimezone(UTC).isoformat(" ", "microseconds")
 
 
-class Moment(TypeDecorator[datetime]):
-    """A time in UTC. SQLite keeps it as ISO 8601 text of one length, which sorts as the times do."""
+def load_time(value: Any) -> datetime:
+    try:
+        return (value if isinstance(value, datetime) else datetime.fromisoformat(value)).astimezone(UTC)
+    except (TypeError, ValueError):
+        raise Damaged("a time column holds something else") from None
 
-    impl = DateTime(timezone=True)
-    cache_ok = True
 
-    def load_dialect_impl(self, dialect: Dialect) -> TypeEngine[Any]:
-        return Text() if dialect.name == "sqlite" else self.impl_instance
+def digest(owner: str) -> str:
+    """What stands for an owner or a group in an index, for which it can be too long itself."""
+    return hashlib.sha256(owner.encode(errors="surrogatepass")).hexdigest()
 
-    def process_bind_param(self, value: datetime | None, dialect: Dialect) -> datetime | str | None:
-        if value is None:
-            return None
-        value = value.astimezone(UTC)
-        return value.isoformat(" ", "microseconds") if dialect.name == "sqlite" else value
 
-    def process_result_value(self, value: Any, dialect: Dialect) -> datetime | None:
-        if value is None:
-            return None
-        try:
-            return (value if isinstance(value, datetime) else datetime.fromisoformat(value)).astimezone(UTC)
-        except (TypeError, ValueError):
-            raise Damaged("a time column holds something else") from None
+def verified(records: Records, asked: str | None, column: int = 0) -> Records:
+    """The records, if each has the value asked for, where None is any. A shared connection can deliver another's."""
+    if asked is not None:
+        stored = escape(asked)
+        for record in records:
+            if record[column] != stored:
+                raise Misdelivered
+    return records

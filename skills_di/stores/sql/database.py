@@ -1,30 +1,25 @@
-"""Transactions on a SQL database, and what differs from one database to another."""
+"""Running batches on a SQL database: opening it, trying again, and naming it in errors."""
 
+import asyncio
+import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
-from datetime import datetime
+from collections.abc import Mapping
+from typing import ClassVar
 
-from sqlalchemy import URL, ColumnElement, Connection, Table, exc, make_url
-from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy import URL, exc, make_url
 
 from skills_di.errors import StoreError
-from skills_di.stores.sql import migrations
-from skills_di.stores.sql.columns import Damaged, Misdelivered
-from skills_di.stores.sql.connections import Connections
+from skills_di.stores.backend import now
+from skills_di.stores.locks import ProcessLock
+from skills_di.stores.sql import migrations, tables
+from skills_di.stores.sql.batches import Batch
+from skills_di.stores.sql.columns import Records
+from skills_di.stores.sql.failures import Dropped, Failure, FormatChanged, Silent, Unreachable, Unwritable
+from skills_di.stores.threads import Threads
 
 DEFAULT_TIMEOUT = 10.0
 MAX_TIMEOUT = 86_400
-
-# What to do about each kind of failure.
-LOCKED = "it is locked by another connection. Try again, or wait longer with ?timeout=SECONDS in the URL."
-FULL = "the database or its disk is full. Free some space; what was committed is safe."
-CORRUPT = "it is corrupt ({}). Restore it from a backup."
-READ_ONLY = "it is read-only. Give this process the right to write to it."
-_MISDELIVERED = (
-    "it answered with rows that were not asked for, and they were discarded. Check that no proxy or other process "
-    "shares its connections, and that only a store writes to its tables."
-)
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 0.5
 
 
 def parse(url: str) -> tuple[URL, float]:
@@ -42,70 +37,131 @@ def parse(url: str) -> tuple[URL, float]:
     return parsed.difference_update_query(["timeout"]), timeout
 
 
-class Database(ABC):
-    """A database that is brought to the current format on first use, and whose failures are `StoreError`s.
+class _Explaining:
+    """Turns a `Failure` in the block into a `StoreError`."""
 
-    `connections` are in autocommit mode, so that a subclass can begin each transaction in its own words. `name` is for
-    messages, and holds no password.
+    def __init__(self, opening: str) -> None:
+        self._opening = opening
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, Failure):
+            # The driver's error can quote a row, so it is kept out of tracebacks.
+            raise StoreError(f"{self._opening}: {error}") from None
+
+
+class Database(ABC):
+    """A database that is brought to the current format on first use.
+
+    Args:
+        name: For messages. It holds no password.
+        phrases: How it spells each `{name}` in a statement that is not a table's.
+        prefix: What comes before a table's name.
     """
 
-    def __init__(self, connections: Connections, name: str) -> None:
+    dialect: ClassVar[str]
+
+    def __init__(self, name: str, phrases: Mapping[str, str], prefix: str = "") -> None:
         self.name = name
-        self._connections = connections
-        self._migrated = False
+        self.reading, self.writing = _Explaining(f"cannot read {name}"), _Explaining(f"cannot write to {name}")
+        self._phrases = {**phrases, **{table: f"{prefix}skills_di_{table}" for table in tables.NAMES}}
+        self._is_open = False
+        self._opening, self._opener = ProcessLock(), Threads(1)
+        self._last_failure: tuple[float, Failure] | None = None
+        self._upgrade_failed = False
 
-    @contextmanager
-    def transaction(self, *, write: bool) -> Iterator[Connection]:
-        """Commit if the block ends well, else roll back. One that only reads sees one snapshot."""
+    async def run(self, batch: Batch, blocking: bool) -> list[Records]:
+        """What each statement returned, the writes' first. If `blocking`, it never suspends."""
+        deadline, pause = None, _FIRST_PAUSE
+        while True:
+            try:
+                return await self._attempt(batch, blocking)
+            except Unreachable as failure:
+                first = deadline is None
+                deadline = deadline or time.monotonic() + batch.patience
+                if not batch.repeatable:
+                    raise
+                batch.repeated = True
+                if first and isinstance(failure, Dropped):
+                    continue
+                if (left := deadline - time.monotonic()) <= 0:
+                    raise
+            if blocking:
+                time.sleep(min(pause, left))
+            else:
+                await asyncio.sleep(min(pause, left))
+            pause = min(2 * pause, _LONGEST_PAUSE)
+
+    async def close(self, blocking: bool) -> None:
+        self._is_open = self._upgrade_failed = False
+        await self._disconnect(blocking)
+
+    async def _attempt(self, batch: Batch, blocking: bool) -> list[Records]:
+        if not self._is_open and not await self._open(bool(batch.writes), blocking):
+            return await self._execute(_with_stand_ins(batch), blocking)
         try:
-            if not self._migrated:
-                self._migrate()
-            with self._begin(write=write) as connection:
-                migrations.check(connection)
-                yield connection
-        except exc.DBAPIError as error:
-            problem = self._explain(error)
-        except exc.TimeoutError:
-            problem = "all its connections stayed busy. Try again, or wait longer with ?timeout=SECONDS in the URL."
-        except migrations.OtherFormat as error:
-            problem = str(error)
-        except Damaged as error:
-            problem = CORRUPT.format(error)
-        except Misdelivered:
-            problem = _MISDELIVERED
-        else:
-            return
-        # The driver's error can quote a row, so it is kept out of tracebacks.
-        raise StoreError(f"cannot {'write to' if write else 'read'} {self.name}: {problem}") from None
+            return await self._execute(batch, blocking)
+        except FormatChanged:
+            self._is_open = False
+            await self._open(bool(batch.writes), blocking)  # This says what the format is now.
+            raise
 
-    def close(self) -> None:
-        self._connections.close()
-        self._migrated = False
+    async def _open(self, to_write: bool, blocking: bool) -> bool:
+        """False if it lacks this release's additions and cannot be given them, and the caller only reads."""
+        asked = time.monotonic()
 
-    def _migrate(self) -> None:
-        # Looking first, in a transaction that cannot write, leaves a newer format untouched.
-        with self._begin(write=False) as connection:
-            current = migrations.is_current(connection)
-        if not current:
-            with self._begin(write=True) as connection:
-                self._exclude_other_migrations(connection)
-                migrations.migrate(connection)
-        self._migrated = True
+        def in_turn() -> bool:
+            with self._opening.current:
+                if self._is_open:
+                    return True
+                # Callers that queued behind a slow failure share it, and do not each wait as long again.
+                if self._last_failure and self._last_failure[0] > asked:
+                    shared = self._last_failure[1]
+                    if not isinstance(shared, Unwritable):
+                        raise Silent(str(shared))
+                    if to_write:
+                        raise Unwritable(str(shared))
+                try:
+                    self._is_open = self._upgrade(to_write)
+                except (Silent, Unwritable) as failure:
+                    self._last_failure = time.monotonic(), failure
+                    raise
+                return self._is_open
+
+        return in_turn() if blocking else await self._opener.run(in_turn)
+
+    def _upgrade(self, to_write: bool) -> bool:
+        def run(batch: Batch) -> list[Records]:
+            batch.urgent = True
+            return now(self._execute(batch, True))
+
+        found = migrations.look(run)
+        can_do_without = found.has_tables and not found.is_current and not to_write
+        if can_do_without and self._upgrade_failed:
+            return False
+        try:
+            migrations.migrate(run, found, self.dialect)
+        except Unwritable:
+            if not can_do_without:
+                raise
+            self._upgrade_failed = True
+            return False
+        return True
 
     @abstractmethod
-    def clock(self, ahead: float = 0) -> ColumnElement[datetime]:
-        """The time `ahead` seconds after its statement runs, by a clock that all writers share."""
+    async def _execute(self, batch: Batch, blocking: bool) -> list[Records]:
+        """Run the batch once. Raises only a `Failure`, or a cancellation."""
 
     @abstractmethod
-    def upsert(self, table: Table) -> sqlite.Insert | postgresql.Insert:
-        """An INSERT that can take an ON CONFLICT clause."""
+    async def _disconnect(self, blocking: bool) -> None: ...
 
-    @abstractmethod
-    def _begin(self, *, write: bool) -> AbstractContextManager[Connection]: ...
 
-    @abstractmethod
-    def _exclude_other_migrations(self, connection: Connection) -> None: ...
+def _with_stand_ins(batch: Batch) -> Batch:
+    def rewritten(statement: str) -> str:
+        for table, stand_in in tables.STAND_INS.items():
+            statement = statement.replace(f"{{{table}}}", stand_in)
+        return statement
 
-    @abstractmethod
-    def _explain(self, error: exc.DBAPIError) -> str:
-        """The cause and what to do about it, with no password and nothing from a row."""
+    return Batch(reads=[(rewritten(statement), values) for statement, values in batch.reads], indexed=False)

@@ -1,57 +1,72 @@
-"""The format's version, and the steps from each version to the next."""
+"""Bringing a database up to this release's format and revision."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
-from sqlalchemy import Connection, insert, inspect, select, update
+from skills_di.stores.sql import tables
+from skills_di.stores.sql.batches import Batch, Step
+from skills_di.stores.sql.columns import Records
+from skills_di.stores.sql.failures import Damaged, Failure
 
-from skills_di.stores.sql.columns import Damaged
-from skills_di.stores.sql.tables import FORMAT, metadata
-
-VERSION = 1
-
-STEPS: dict[int, Callable[[Connection], None]] = {}
-"""`STEPS[n]` turns format n - 1 into format n. A step spells out its own SQL, since tables.py moves on."""
-
-
-class OtherFormat(Exception):
-    """The database is in a format that this release must not touch."""
+Run = Callable[[Batch], list[Records]]
+_BUILDING_SECONDS = 3600
+"""An index on a large table takes long to build."""
 
 
-def is_current(connection: Connection) -> bool:
-    return _has_tables(connection) and _version(connection) == VERSION
+class Found(NamedTuple):
+    has_schema: bool
+    has_tables: bool
+    revision: int
+
+    @property
+    def is_current(self) -> bool:
+        """A later revision will do, since it only adds."""
+        return self.revision >= len(tables.REVISIONS)
 
 
-def check(connection: Connection) -> None:
-    """Refuse a database that was upgraded, or replaced, after this process opened it."""
-    if (version := _version(connection)) != VERSION:
-        raise OtherFormat(f"it went back to format {version} while it was open. Open it again.")
-
-
-def migrate(connection: Connection) -> None:
-    """Make the tables, or bring them up to date. The caller's transaction keeps other migrations out."""
-    if not _has_tables(connection):
-        metadata.create_all(connection, checkfirst=False)
-        connection.execute(insert(FORMAT).values(version=VERSION))
-        return
-    for number in range(_version(connection) + 1, VERSION + 1):
-        STEPS[number](connection)
-        connection.execute(update(FORMAT).values(version=number))
-
-
-def _has_tables(connection: Connection) -> bool:
-    return inspect(connection).has_table(FORMAT.name)
-
-
-_SELECT_VERSION = select(FORMAT.c.version)
-
-
-def _version(connection: Connection) -> int:
-    match connection.scalars(_SELECT_VERSION).all():
-        case [int(version)] if version > VERSION:
-            raise OtherFormat(
-                f"it is in format {version}, and this release of skills-di knows formats up to {VERSION}. "
+def look(run: Run) -> Found:
+    """It cannot write, and so leaves a newer format untouched."""
+    [[(has_schema, has_tables, has_revisions)]] = run(_reading("{presence}"))
+    if not has_tables:
+        return Found(has_schema, False, 0)
+    versions, *revisions = run(
+        _reading("SELECT version FROM {format}", *["SELECT max(number) FROM {revisions}"] * has_revisions)
+    )
+    match versions:
+        case [(int(version),)] if version > tables.VERSION:
+            raise Failure(
+                f"it is in format {version}, and this release of skills-di knows formats up to {tables.VERSION}. "
                 "Nothing was changed. Upgrade skills-di."
             )
-        case [int(version)] if version > 0:
-            return version
-    raise Damaged(f"{FORMAT.name} does not hold one version number")
+        case [(tables.VERSION,)]:
+            return Found(has_schema, True, (revisions[0][0][0] or 0) if revisions else 0)
+    raise Damaged("skills_di_format does not hold one version number")
+
+
+def migrate(run: Run, found: Found, dialect: str) -> None:
+    """Make what is missing, in one transaction. If another process does so first, that fails and changes nothing."""
+    while not found.is_current:
+        steps, seconds = _steps(found, dialect), _BUILDING_SECONDS if found.has_tables else 0
+        try:
+            run(Batch(steps, indexed=False, checked=found.has_tables, extra_seconds=seconds))
+            return
+        except Failure:
+            if (again := look(run)) == found:
+                raise
+            found = again
+
+
+def _steps(found: Found, dialect: str) -> list[Step]:
+    statements = ["{take_turns}"]
+    if not found.has_schema:
+        statements.append("CREATE SCHEMA IF NOT EXISTS {schema}")
+    if not found.has_tables:
+        statements += tables.FIRST_TABLES
+    for number, revision in enumerate(tables.REVISIONS[found.revision :], found.revision + 1):
+        statements += filter(None, (each if isinstance(each, str) else each.get(dialect) for each in revision))
+        statements.append(f"INSERT INTO {{revisions}} VALUES ({number})")
+    return [(statement, {}) for statement in statements]
+
+
+def _reading(*statements: str) -> Batch:
+    return Batch(reads=[(statement, {}) for statement in statements], indexed=False, checked=False)

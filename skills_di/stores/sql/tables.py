@@ -1,65 +1,89 @@
-"""The tables of the current format. A change here needs a step in migrations.py."""
+"""The statements that make the tables. A released list never changes: an addition is a new revision.
 
-from sqlalchemy import BigInteger, Column, Double, Index, Integer, MetaData, Table, Text
+A name in braces is a table, or a type that each database spells in its own way.
+"""
 
-from skills_di.stores.sql.columns import AnyText, Moment
+VERSION = 1
+"""Raised only by a change that earlier releases cannot run beside. They refuse a database with a higher one."""
 
-metadata = MetaData()
+FIRST_TABLES = [
+    "CREATE TABLE {format} (version INTEGER NOT NULL)",
+    "INSERT INTO {format} VALUES (1)",
+    """CREATE TABLE {sessions} (
+    id TEXT NOT NULL PRIMARY KEY, owner TEXT NOT NULL, owner_hash TEXT NOT NULL, epoch TEXT NOT NULL,
+    row_count INTEGER NOT NULL, created {time} NOT NULL, updated {time} NOT NULL,
+    lease_token TEXT, lease_expires {time})""",
+    "CREATE INDEX skills_di_sessions_by_owner ON {sessions} (owner_hash)",
+    """CREATE TABLE {rows} (
+    session_id TEXT NOT NULL, position INTEGER NOT NULL, subject TEXT NOT NULL, data TEXT NOT NULL,
+    PRIMARY KEY (session_id, position))""",
+    """CREATE TABLE {versions} (
+    id {serial} NOT NULL PRIMARY KEY, tool TEXT NOT NULL, version TEXT NOT NULL, definition TEXT NOT NULL)""",
+    "CREATE UNIQUE INDEX skills_di_versions_by_tool ON {versions} (tool, version)",
+    """CREATE TABLE {logs} (
+    id {serial} NOT NULL PRIMARY KEY, time {time} NOT NULL, tool TEXT NOT NULL, version TEXT NOT NULL,
+    call_id TEXT NOT NULL, session_id TEXT, arguments TEXT NOT NULL, sources TEXT NOT NULL, output TEXT, error TEXT,
+    duration DOUBLE PRECISION NOT NULL)""",
+    "CREATE INDEX skills_di_logs_by_time ON {logs} (time)",
+    "CREATE INDEX skills_di_logs_by_tool ON {logs} (tool, time)",
+    "CREATE INDEX skills_di_logs_by_session ON {logs} (session_id)",
+]
 
-# SQLite numbers rows by itself only if the key's type is spelled INTEGER.
-_Serial = BigInteger().with_variant(Integer(), "sqlite")
+_ITS_SESSION = "session_id TEXT NOT NULL REFERENCES {sessions} (id) ON DELETE CASCADE"
 
-FORMAT = Table("skills_di_format", metadata, Column("version", Integer, nullable=False))
+REVISIONS: list[list[str | dict[str, str]]] = [
+    [
+        "CREATE TABLE {revisions} (number INTEGER NOT NULL PRIMARY KEY)",
+        # Sessions before rows, the order in which every writer locks them.
+        "ALTER TABLE {sessions} ADD COLUMN stop_token TEXT",
+        "ALTER TABLE {rows} ADD COLUMN receipt TEXT",
+        "CREATE UNIQUE INDEX skills_di_rows_by_receipt ON {rows} (receipt) WHERE receipt IS NOT NULL",
+        # A query that says `position + 0` cannot use the primary key, and so never walks other subjects' rows.
+        "CREATE INDEX IF NOT EXISTS skills_di_rows_by_subject ON {rows} (session_id, subject, (position + 0))",
+        "CREATE INDEX IF NOT EXISTS skills_di_sessions_by_change ON {sessions} (owner_hash, updated DESC, id)",
+        f"""CREATE TABLE {{checkpoints}} (
+    {_ITS_SESSION} PRIMARY KEY,
+    position INTEGER NOT NULL, state TEXT NOT NULL)""",
+        f"""CREATE TABLE {{files}} (
+    {_ITS_SESSION},
+    id TEXT NOT NULL, data {{bytes}} NOT NULL, PRIMARY KEY (session_id, id))""",
+        f"""CREATE TABLE {{reviews}} (
+    number {{serial}} NOT NULL PRIMARY KEY, id TEXT NOT NULL,
+    {_ITS_SESSION},
+    owner TEXT NOT NULL, owner_hash TEXT NOT NULL, group_hash TEXT NOT NULL,
+    tool TEXT NOT NULL, version TEXT NOT NULL, arguments TEXT NOT NULL, why TEXT NOT NULL,
+    asked_at {{time}} NOT NULL, expires {{time}}, status TEXT NOT NULL,
+    decided_by TEXT, decided_at {{time}}, reason TEXT NOT NULL, receipt TEXT)""",
+        "CREATE UNIQUE INDEX skills_di_reviews_by_id ON {reviews} (id)",
+        "CREATE INDEX skills_di_reviews_by_session ON {reviews} (session_id)",
+        "CREATE INDEX skills_di_reviews_waiting ON {reviews} (group_hash, asked_at, number) WHERE status = 'waiting'",
+        # SQLite cascades only on a connection that asks for it, and the first release's do not.
+        {
+            "sqlite": """CREATE TRIGGER skills_di_sessions_deleted AFTER DELETE ON {sessions} BEGIN
+    DELETE FROM {checkpoints} WHERE session_id = old.id;
+    DELETE FROM {files} WHERE session_id = old.id;
+    DELETE FROM {reviews} WHERE session_id = old.id;
+END"""
+        },
+    ],
+]
+"""Additions that earlier releases can run beside. The first is revision 1. A dict is for some databases only."""
 
-SESSIONS = Table(
-    "skills_di_sessions",
-    metadata,
-    Column("id", AnyText, primary_key=True),
-    Column("owner", AnyText, nullable=False),
-    Column("owner_hash", Text, nullable=False),  # An owner can be too long for a PostgreSQL index.
-    Column("epoch", Text, nullable=False),
-    Column("row_count", Integer, nullable=False),
-    Column("created", Moment, nullable=False),
-    Column("updated", Moment, nullable=False),
-    Column("lease_token", Text),
-    Column("lease_expires", Moment),
-    Index("skills_di_sessions_by_owner", "owner_hash"),
-)
+NAMES = ("format", "revisions", "sessions", "rows", "versions", "logs", "checkpoints", "files", "reviews")
 
-ROWS = Table(
-    "skills_di_rows",
-    metadata,
-    Column("session_id", AnyText, primary_key=True),
-    Column("position", Integer, primary_key=True, autoincrement=False),
-    Column("subject", AnyText, nullable=False),
-    Column("data", AnyText, nullable=False),
-)
 
-VERSIONS = Table(
-    "skills_di_versions",
-    metadata,
-    Column("id", _Serial, primary_key=True),
-    Column("tool", AnyText, nullable=False),
-    Column("version", AnyText, nullable=False),
-    Column("definition", AnyText, nullable=False),
-    Index("skills_di_versions_by_tool", "tool", "version", unique=True),
-)
+def _empty(columns: str, **others: str) -> str:
+    types = dict.fromkeys(columns.split(), "TEXT") | others
+    return f"(SELECT {', '.join(f'CAST(NULL AS {kind}) AS {name}' for name, kind in types.items())} WHERE 1 = 0)"
 
-LOGS = Table(
-    "skills_di_logs",
-    metadata,
-    Column("id", _Serial, primary_key=True),
-    Column("time", Moment, nullable=False),
-    Column("tool", AnyText, nullable=False),
-    Column("version", AnyText, nullable=False),
-    Column("call_id", AnyText, nullable=False),
-    Column("session_id", AnyText),
-    Column("arguments", AnyText, nullable=False),
-    Column("sources", AnyText, nullable=False),
-    Column("output", AnyText),
-    Column("error", AnyText),
-    Column("duration", Double, nullable=False),
-    Index("skills_di_logs_by_time", "time"),
-    Index("skills_di_logs_by_tool", "tool", "time"),
-    Index("skills_di_logs_by_session", "session_id"),
-)
+
+STAND_INS = {
+    "checkpoints": _empty("session_id state", position="INTEGER"),
+    "files": _empty("session_id id data"),
+    "reviews": _empty(
+        "id session_id owner owner_hash group_hash tool version arguments why status decided_by reason",
+        number="INTEGER",
+        **dict.fromkeys(["asked_at", "expires", "decided_at"], "{time}"),
+    ),
+}
+"""What is read in place of revision 1's tables, in a database that cannot be given them."""
