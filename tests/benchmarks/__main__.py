@@ -8,7 +8,18 @@ import platform
 import sys
 from importlib.metadata import version
 
-NAMES = ("turns", "injection", "imports", "sessions", "tenants", "disclosure", "scaling", "table_sort", "released")
+NAMES = (
+    "turns",
+    "injection",
+    "imports",
+    "sessions",
+    "tenants",
+    "disclosure",
+    "scaling",
+    "table_sort",
+    "drivers",
+    "released",
+)
 LIBRARIES = (
     "openai",
     "aiohttp",
