@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from skillsets._database import Database
     from skillsets._knowledge import Embedder, Knowledge, KnowledgeBase, embedder, knowledge_base
     from skillsets._memory import Memory, Note, NoteStore, note_store, sql_notes
+    from skillsets._openapi import OpenAPI
     from skillsets._skill_folders import SkillFolders
     from skillsets._tables import TableFile, Tables, TablesEngine, table_files, tables_engine
     from skillsets._tool_search import ToolSearch
@@ -29,6 +30,7 @@ __all__ = [
     "Memory",
     "Note",
     "NoteStore",
+    "OpenAPI",
     "SearchEngine",
     "SkillFolders",
     "TableFile",
@@ -54,6 +56,7 @@ _PACKAGES = {
     "_database": "Database",
     "_knowledge": "Embedder Knowledge KnowledgeBase embedder knowledge_base",
     "_memory": "Memory Note NoteStore note_store sql_notes",
+    "_openapi": "OpenAPI",
     "_skill_folders": "SkillFolders",
     "_tables": "TableFile Tables TablesEngine table_files tables_engine",
     "_tool_search": "ToolSearch",

@@ -99,6 +99,7 @@ VALUES_ONLY = {
     "Tables": (skillsets.Tables, "files preview_rows"),
     "TablesEngine": (skillsets.TablesEngine, "timeout memory_mb disk_mb threads folder"),
     "TableFile": (partial(skillsets.TableFile, path="a.csv"), " ".join(f.name for f in fields(skillsets.TableFile))),
+    "OpenAPI": (partial(skillsets.OpenAPI, document={"openapi": "3.1.0"}), "document operations tags timeout"),
     "brave": (partial(skillsets.brave, url=URL), "url timeout"),
     "searxng": (partial(skillsets.searxng, url=URL), "url timeout"),
 }

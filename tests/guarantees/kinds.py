@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from urllib.parse import parse_qsl, urlsplit
 
 from skills_di import IgnoreDepends, SkillsAgent, SkillSet, Tool, ToolError, data_tables, tool_method, view_action
 from skills_di.prompts import Snippets
@@ -244,6 +245,28 @@ def third_party_app(probe, writes, pinned):
     return Server("third party", on_list_tools=list_tools, on_call_tool=call_tool).streamable_http_app()
 
 
+async def openapi_tool(cell, writes, **options):
+    from skillsets import OpenAPI
+    from tests.skillsets.openapi.apis import listening, one, parameter, reply
+
+    probe = cell.probe
+    pins = {"who": patient, "token": api_key, "link": probe.link, "account": probe.account}
+
+    async def answer(request):
+        query = dict(parse_qsl(urlsplit(request.target).query))
+        try:
+            text = await probe.run(int(query["who"]), query["token"], query["link"], query["account"])
+        except ToolError as error:
+            return reply(str(error).encode(), 400, "text/plain")
+        except Exception as error:  # As a careless gateway would report it.
+            return reply(f"the tool failed: {error}".encode(), 502, "text/plain")
+        return reply(text.encode(), media_type="text/plain")
+
+    document = one(parameter("note", required=True), *map(parameter, pins), method="post" if writes else "get")
+    api = await cell.keep(listening(answer))
+    return {"skills": [OpenAPI(document, base_url=api.url, pin=pins, **options)]}
+
+
 async def snippets(cell, writes):
     probe = cell.probe
     its_link, its_account = hidden_of(probe)
@@ -274,6 +297,7 @@ KINDS = [
     Kind("renamed", schema_tool, name=WIRE_NAME, declared_name=ILLEGAL_NAME),
     Kind("code", code_tool, inner="inner", slow=True),
     Kind("agent", agent_tool, argument="question", inner="inner", can_view=False, has_tables=False, delegates=True),
+    Kind("openapi", openapi_tool, has_tables=False, remote=True, slow=True, variant=True),
     Kind("mcp_skill", mcp_tool, has_tables=False, remote=True, slow=True),
     Kind("snippets", snippets, argument="key", can_write=False, has_options=False, has_tables=False),
 ]

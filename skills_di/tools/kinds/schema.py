@@ -194,7 +194,8 @@ def _injector(name: str, handler: Handler) -> Injector:
     injector = Injector(handler, provider_of(innermost(handler)), subject=f"tool `{name}`", all_hidden=True)
     if injector.signature.kind.yields:
         raise refuse("is a generator. Return its result; only loaders may yield.")
-    if not _takes_one(handler) or any(p.position == 0 and p.marker for p in injector.signature.parameters):
+    first = next((parameter for parameter in injector.signature.parameters if parameter.position == 0), None)
+    if not (first.marker is None if first else _takes_one(handler)):
         raise refuse("needs a first parameter, with no marker, to take the arguments as a dict.")
     for parameter in injector.signature.parameters:
         if parameter.position != 0 and parameter.marker is None and parameter.default is EMPTY:
