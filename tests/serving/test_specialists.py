@@ -1,0 +1,280 @@
+"""Agents that pause their caller, and handoffs. Every model is scripted."""
+
+import asyncio
+
+import pytest
+
+from skills_di import (
+    ApprovalRequired,
+    Decision,
+    IgnoreDepends,
+    Implicit,
+    Limits,
+    SkillsAgent,
+    Toolbox,
+    lifetime,
+    progress,
+    tool_method,
+    view_action,
+)
+from skills_di.errors import LimitExceeded, ScopeMismatch
+from skills_di.events import HandedOff
+from skills_di.testing import ScriptedModel, call
+from tests.agent.scripts import assert_valid
+from tests.serving.office import (
+    ANN,
+    BOB,
+    MANAGERS,
+    MAX,
+    collect,
+    echo,
+    employee,
+    manages,
+    outline,
+    person,
+    results,
+)
+
+account = Implicit[str]("account", default="none")
+ASK, PAY, TRANSFER = call("billing", question="Pay 5."), call("pay", amount=5), call("transfer_to_billing")
+
+
+class Bank:
+    def __init__(self):
+        self.done = []
+
+        @tool_method
+        async def choose(report=IgnoreDepends(progress)) -> None:
+            report("choosing")
+            self.done.append("choose")
+            account.set("savings")
+
+        @tool_method(approval=True)
+        async def pay(amount: int, who: str = IgnoreDepends(employee), source: str = IgnoreDepends(account)) -> str:
+            self.done.append((who, amount, source))
+            return "paid"
+
+        self.tools = [choose, pay]
+
+    def billing(self, *steps, **options):
+        return SkillsAgent(**{"model": ScriptedModel(*steps), "tools": self.tools, "name": "billing"} | options)
+
+    def nested(self, depth, *steps):
+        """The tool that reaches billing through so many agents. If it has no steps, they are resuming."""
+        tool = self.billing(*steps or [echo]).as_tool(pause=True)
+        for _ in range(depth - 1):
+            tool = self.billing(ASK if steps else echo, tools=[tool]).as_tool(pause=True)
+        return tool
+
+
+async def paused(worker, bank, depth=1, **options):
+    with pytest.raises(ApprovalRequired) as pause:
+        await (
+            worker(ASK, tools=[bank.nested(depth, call("choose"), PAY)], **options)
+            .session("c", scopes=ANN)
+            .answer("Pay.")
+        )
+    return pause.value.pending[0]
+
+
+@pytest.mark.parametrize("depth", [1, 3])
+async def test_an_approval_at_any_depth_pauses_the_caller_and_resumes_elsewhere(worker, depth):
+    asked = await paused(worker, bank := Bank(), depth)
+    session = worker(echo, tools=[bank.nested(depth)]).session("c", scopes=ANN)
+    assert await session.pending() == [asked] and (asked.tool, asked.arguments) == ("pay", {"amount": 5})
+    with pytest.raises(ScopeMismatch):
+        await worker().session("c", scopes=BOB).approve(asked.id)
+    with pytest.raises(ApprovalRequired):
+        await session.resume()
+    await worker().session("c", scopes=ANN).approve(asked.id)
+    assert await session.resume() == "paid" and bank.done == ["choose", ("ann", 5, "savings")]
+    assert len(session.messages) == 4 and session.usage.requests == 2 * depth + 3
+
+
+async def test_a_denial_goes_to_the_specialist(worker):
+    asked = await paused(worker, bank := Bank())
+    await worker().session("c", scopes=ANN).deny(asked.id, "Not today.")
+    assert (await worker(echo, tools=[bank.nested(1)]).session("c", scopes=ANN).resume()).endswith("Not today.")
+    assert bank.done == ["choose"]
+
+
+async def test_a_new_message_denies_it_and_tells_of_the_writes_before(worker, store):
+    await paused(worker, bank := Bank(), log=True)
+    session = worker("Fine.", tools=[bank.nested(1)], log=True).session("c", scopes=ANN)
+    events = await collect(session.stream("Never mind."))
+    assert outline(events) == ["ToolReturned pay", "ToolReturned billing", "Fine.", "TurnEnded"]
+    assert "needed approval, which did not run" in events[1].content and "other writes" in events[1].content
+    assert bank.done == ["choose"] and "denied" in store.logs(tool="pay")[0].error
+    assert_valid(session.messages)
+
+
+async def test_cancelling_a_resume_leaves_the_inner_approval_as_it_was(worker):
+    asked, asking = await paused(worker, bank := Bank()), asyncio.Event()
+
+    async def policy(proposal):
+        if proposal.tool == "pay":
+            asking.set()
+            await asyncio.Event().wait()
+        return True
+
+    session = worker(tools=[bank.nested(1)], policy=policy).session("c", scopes=ANN)
+    await session.approve(asked.id)
+    await session.start()
+    await asking.wait()
+    await session.cancel()
+    assert await worker(echo, tools=[bank.nested(1)]).session("c", scopes=ANN).resume() == "paid"
+    assert len(bank.done) == 2
+
+
+async def test_the_specialists_calls_and_progress_reach_the_stream_and_followers(worker):
+    session = worker(ASK, tools=[Bank().nested(1, call("choose"), PAY)]).session("c", scopes=ANN)
+    events = await collect(session.stream("Pay."))
+    calls = ["ToolCalled billing", "ToolCalled choose", "ToolProgress choose", "ToolReturned choose", "ToolCalled pay"]
+    assert outline(events) == [*calls, "ApprovalRequested", "TurnEnded"]
+    assert [event.parent for event in (events[0], events[1], events[3])] == [None, events[0].id, events[0].id]
+    assert await collect(worker().session("c", scopes=ANN).follow()) == [*events[:2], *events[3:]]
+
+
+async def test_two_specialists_of_one_reply_are_decided_apart(worker):
+    bank = Bank()
+    step = lambda request: echo(request) if len(request.messages) > 1 else call("pay", amount=int(echo(request)))  # noqa: E731
+    tools = [bank.billing(*[step] * 4).as_tool(pause=True)]
+    session = worker([call("billing", question=n) for n in "12"], "Done.", tools=tools).session("c", scopes=ANN)
+    with pytest.raises(ApprovalRequired) as pause:
+        await session.answer("Pay both.")
+    first, second = pause.value.pending
+    await session.approve(second.id)
+    with pytest.raises(ApprovalRequired):
+        await session.resume()
+    await session.deny(first.id)
+    assert await session.resume() == "Done." and bank.done == [("ann", 2, "none")]
+    assert results(session.messages) == ["Error: The call was denied, and did not run.", "paid"]
+
+
+async def test_where_the_caller_cannot_pause_its_approver_is_asked_or_the_call_refused():
+    bank = Bank()
+    for approver, told in ((lambda proposal: True, "paid"), (None, "nobody can be asked")):
+        toolbox = Toolbox(tools=[bank.nested(1, PAY, echo)], scopes=ANN, approver=approver)
+        assert told in (await toolbox.call("billing", {"question": "Pay."})).content
+    unattended = bank.billing(ASK, echo, tools=[bank.nested(1, PAY, echo)]).as_tool()
+    agent = SkillsAgent(model=ScriptedModel(ASK, echo), tools=[unattended], scopes=ANN)
+    assert "nobody can be asked" in await agent.answer("Pay.") and len(bank.done) == 1
+
+
+def desk(worker, triage, billing, *, when=True, specialist=None, **options):
+    """Two agents that can hand a session to each other."""
+    other = Bank().billing(*billing, **{"prompt": "You do billing."} | (specialist or {}))
+    first = worker(*triage, tools=[other.as_handoff(when=when)], prompt="You greet.", name="triage", **options)
+    other.add(first.as_handoff())
+    return first
+
+
+def system(request):
+    return f"{request.system} {[tool.name for tool in request.tools]} {dict(request.config)}"
+
+
+async def test_a_handoff_lasts_goes_both_ways_and_is_an_event(worker):
+    session = desk(worker, [TRANSFER], [system]).session("c", scopes=ANN)
+    await session.configure(model="cheap", temperature=0)
+    events = await collect(session.stream("My bill."))
+    assert events[-1].output == "You do billing. ['choose', 'pay', 'transfer_to_triage'] {'temperature': 0}"
+    assert events[1] == HandedOff("billing")
+    assert outline(await collect(worker().session("c", scopes=ANN).follow())) == outline(events)
+
+    with pytest.raises(ApprovalRequired) as pause:
+        await desk(worker, [], [call("choose"), PAY]).session("c", scopes=ANN).answer("Pay.")
+    session = desk(worker, [system, system], [call("transfer_to_triage")]).session("c", scopes=ANN)
+    await session.approve(pause.value.pending[0].id)
+    assert (await session.resume()).startswith("You greet. ['transfer_to_billing'] {'model': 'cheap'")
+    assert (await session.answer("Hi.")).startswith("You greet.") and "paid" in results(session.messages)
+    assert_valid(session.messages)
+
+
+async def test_one_tenants_handoff_is_not_anothers(worker):
+    step = lambda request: TRANSFER if echo(request) == "bill" else "Triage."  # noqa: E731
+    agent = desk(worker, [step] * 3, ["Billing."] * 2)
+    ann, bob = agent.session("a", scopes=ANN), agent.session("b", scopes=BOB)
+    assert await asyncio.gather(ann.answer("bill"), bob.answer("hi")) == ["Billing.", "Triage."]
+    assert await asyncio.gather(ann.answer("hi"), bob.answer("hi")) == ["Billing.", "Triage."]
+
+
+@pytest.mark.parametrize(
+    ("rule", "told"),
+    [
+        ({"policy": lambda c: c.tool != "choose" or Decision.deny("No.")}, "did not run. No."),
+        ({"read_only": True}, "only reading"),
+    ],
+)
+async def test_the_first_agents_rules_still_hold(worker, rule, told):
+    assert await desk(worker, [TRANSFER], ["Here."], **rule).session("c", scopes=ANN).answer("My bill.") == "Here."
+    assert told in await desk(worker, [], [call("choose"), echo], **rule).session("c", scopes=ANN).answer("Choose.")
+
+
+@pytest.mark.parametrize("how", ["removed", "not offered", "rewound"])
+async def test_a_session_goes_back_to_the_first_agent(worker, caplog, how):
+    as_manager = person("ann", rank="manager")
+    await desk(worker, [TRANSFER], ["Here."], when=manages).session("c", scopes=as_manager).answer("My bill.")
+    agent = worker(system, prompt="You greet.") if how == "removed" else desk(worker, [system], [], when=manages)
+    session = agent.session("c", scopes=ANN if how == "not offered" else as_manager)
+    if how == "rewound":
+        await session.rewind()
+    assert (await session.answer("Hi.")).startswith("You greet.")
+    assert ("goes back to its first agent" in caplog.text) == (how != "rewound")
+    assert await desk(worker, ["Triage."], []).session("c", scopes=as_manager).answer("Again.") == "Triage."
+
+
+async def test_handoffs_are_bounded_within_a_turn(worker):
+    back = call("transfer_to_triage")
+    session = desk(worker, [TRANSFER] * 2 + ["Hello."], [back] * 2, limits=Limits(handoffs_per_turn=3)).session(
+        "c", scopes=ANN
+    )
+    with pytest.raises(LimitExceeded, match="handed off more than 3 times"):
+        await session.answer("Whose is this?")
+    assert await session.answer("Hello?") == "Hello."
+
+
+async def test_the_rest_of_a_reply_belongs_to_the_agent_that_made_it(worker):
+    agent = desk(worker, [[TRANSFER, TRANSFER, call("hours"), call("choose")]], ["Here."])
+    agent.add(view_action(name="hours")(lambda: "9 to 5"))
+    await (session := agent.session("c", scopes=ANN)).answer("My bill.")
+    _, second, hours, choose = results(session.messages)
+    assert "already handed" in second and hours == "9 to 5" and "no tool named `choose`" in choose
+
+
+async def test_the_other_agent_has_its_own_scopes_secrets_and_long_lived_values(worker):
+    key, closed = Implicit[str]("billing_key", secret=True), []
+
+    @lifetime("session")
+    def ledger():
+        yield []
+        closed.append(True)
+
+    @view_action
+    def entry(book=IgnoreDepends(ledger), source: str = IgnoreDepends(account), k: str = IgnoreDepends(key)) -> list:
+        book.append(1)
+        return [len(book), source, k]
+
+    specialist = {"tools": [entry], "scopes": [key.bind("billing-secret"), account.bind("billing's")]}
+    agent = desk(worker, [TRANSFER], [call("entry"), echo] * 2, specialist=specialist)
+    scopes = [*ANN, account.bind("the session's")]
+    await agent.session("c", scopes=scopes).answer("My bill.")
+    session = agent.session("c", scopes=scopes)
+    assert await session.answer("It is billing-secret.") == '[2,"the session\'s","[hidden]"]'
+    await session.close()
+    assert "billing-secret" not in str(session.messages) and closed == [True]
+
+
+async def test_a_handoff_is_refused_outside_a_session_and_to_another_identity(worker):
+    result = await Toolbox(tools=[Bank().billing().as_handoff()]).call("transfer_to_billing", {})
+    assert "Only a model in a session" in result.content
+    agent = desk(worker, [TRANSFER, echo], [], specialist={"scopes": [employee.bind("bob")]})
+    assert await agent.session("c", scopes=ANN).answer("My bill.") == "Error: the tool failed."
+
+
+async def test_a_review_runs_with_the_agent_that_asked_after_the_session_has_moved_on(worker):
+    specialist = {"tools": [tool_method(name="refund", review=True)(lambda: "receipt 77")]}
+    options = {"specialist": specialist, "reviewers": MANAGERS}
+    agent = desk(worker, [TRANSFER, "Anything else?"], [call("refund"), call("transfer_to_triage")], **options)
+    await agent.session("c", scopes=ANN).answer("Refund it.")
+    await agent.decide((await agent.reviews(scopes=MAX))[0].id, True, scopes=MAX)
+    assert await desk(worker, [echo], [], **options).session("c", scopes=ANN).resume() == "receipt 77"
