@@ -9,6 +9,7 @@ import sys
 from importlib.metadata import version
 
 NAMES = (
+    "served",
     "turns",
     "injection",
     "imports",

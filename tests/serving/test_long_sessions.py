@@ -121,8 +121,9 @@ def past(turns):
 
 def count_rows_read(agent):
     """A list that gets the subject of each row which the agent reads from its store."""
-    backend, read = runtime_of(agent).backend, []
-    for name in ("read", "acquire", "search"):
+    waiting, read = runtime_of(agent).backend, []
+    counted_methods = [(waiting, "read"), (waiting, "acquire"), (waiting, "search"), (waiting.blocking, "search")]
+    for backend, name in dict.fromkeys(counted_methods):
 
         async def counted(*arguments, method=getattr(backend, name), name=name, **options):
             found = await method(*arguments, **options)

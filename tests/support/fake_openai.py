@@ -164,7 +164,7 @@ def _next_step(turn):
 
 
 def _pieces(text):
-    size = max(8, len(text) // 16)
+    size = max(8, len(text) // 200)
     return [text[start : start + size] for start in range(0, len(text), size)]
 
 
