@@ -1,7 +1,7 @@
 """Keep a dump of the current format on each database: `python -m tests.stores.make_fixture`.
 
-A real agent writes the session, with a scripted model. A released dump is never made again, so this refuses to
-overwrite one. Changing `Clinic` changes its tools' versions, which the dumps hold.
+A real agent writes the session, with a scripted model. A released dump is never made again, so this leaves
+those that exist. Changing `Clinic` changes its tools' versions, which the dumps hold.
 """
 
 import asyncio
@@ -24,9 +24,11 @@ from skills_di import (
     view_action,
 )
 from skills_di.stores import open_store
+from skills_di.stores.adapting import backend_of
 from skills_di.stores.backend import Checkpoint
 from skills_di.stores.sql.tables import REVISIONS, VERSION
 from skills_di.testing import ScriptedModel, call
+from tests.stores.kinds import Plain
 from tests.stores.samples import ANN, BOB, LONG, connect, review, said
 from tests.support.postgres import new_database, programs
 
@@ -90,7 +92,12 @@ async def add_extras(backend):
     await backend.close()
 
 
-def dump_sqlite():
+def fill_companions(url):
+    """What a store that has only the twelve methods is given."""
+    return add_extras(backend_of(Plain(open_store(url))))
+
+
+def dump_sqlite(fill=fill):
     with tempfile.TemporaryDirectory() as folder:
         asyncio.run(fill(url := f"sqlite:///{folder}/store.db"))
         with connect(url) as connection:
@@ -108,6 +115,12 @@ def dump_postgres():
 
 
 if __name__ == "__main__":
-    for kind, lines in [("sqlite", dump_sqlite()), ("postgresql", dump_postgres())]:
-        with (FORMATS / f"{NAMES[-1]}.{kind}.sql").open("x", encoding="utf-8") as file:
-            print("-- Made by tests/stores/make_fixture.py, with a scripted model.", *lines, sep="\n", file=file)
+    dumps = {
+        f"{NAMES[-1]}.sqlite.sql": dump_sqlite,
+        f"{NAMES[-1]}.postgresql.sql": dump_postgres,
+        "companions-1.sqlite.sql": lambda: dump_sqlite(fill_companions),
+    }
+    for name, dump in dumps.items():
+        if not (FORMATS / name).exists():
+            lines = ["-- Made by tests/stores/make_fixture.py, with a scripted model.", *dump(), ""]
+            (FORMATS / name).write_text("\n".join(lines), encoding="utf-8")

@@ -6,9 +6,11 @@ import pytest
 
 from skills_di import SkillsAgent
 from skills_di.errors import ScopeMismatch, StoreError
+from skills_di.stores.adapting import backend_of
 from skills_di.stores.backend import Tail
 from skills_di.testing import ScriptedModel, call
 from tests.stores.faults import locked
+from tests.stores.kinds import Plain
 from tests.stores.make_fixture import FORMATS, GREETING, GROUP, NAMES, Clinic, patient
 from tests.stores.samples import ANN, BOB, connect, contents, review, said, sql, write
 from tests.support.postgres import new_database
@@ -87,6 +89,14 @@ async def test_files_reviews_and_checkpoints_are_there(url, opened):
     backend = opened(restore(url, "1.1")).backend
     tail = await backend.read("extras", ANN, None, 1)
     assert (tail.checkpoint, tail.messages, tail.rows) == ((2, {"seen": 2}), [(1, *said("b"))], said("c"))
+    await check_extras(backend)
+
+
+async def test_companion_sessions_are_there(sqlite_url, opened):
+    await check_extras(backend_of(Plain(opened(restore(sqlite_url, "companions-1")))))
+
+
+async def check_extras(backend):
     assert await backend.get_files("extras", ANN, ["logo"]) == {"logo": bytes(range(256))}
     assert await backend.inbox(GROUP, BOB, 5) == [review("waiting", "extras")]
     [decided] = await backend.reviews_of("extras", ANN, ["approved"])

@@ -57,6 +57,7 @@ def test_a_relative_path_is_fixed_when_the_store_is_made(opened, tmp_path, monke
         ("postgresql://me:{}@127.0.0.1/db?pool_size=many", "`pool_size`.*whole number"),
         ("postgresql://me:{}@127.0.0.1/db?schema=a%00b", "`schema`.*no NUL"),
         ("postgresql://me:{}@127.0.0.1/db?schema=" + "é" * 32, "`schema`.*63 bytes"),
+        ("postgresql://me:{}?@127.0.0.1/db?schema=", "`schema`.*1 to 63"),
         ("postgresql://me:x@{}@127.0.0.1/db", "%40"),
     ],
 )

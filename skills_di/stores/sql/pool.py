@@ -6,6 +6,8 @@ import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
+from contextvars import Context
+from weakref import WeakSet
 
 from skills_di.stores.sql.failures import BUSY, Dropped, Failure, Locked, Silent
 from skills_di.stores.sql.pipeline import Pipeline
@@ -38,6 +40,7 @@ class Pool:
         self._idle: list[Pipeline] = []
         self._holders: set[Ticket] = set()
         self._queue: deque[Ticket] = deque()
+        self._checking = WeakSet[asyncio.AbstractEventLoop]()
         self._generation = 0
         self._last_answer = 0.0
 
@@ -96,12 +99,19 @@ class Pool:
                 loop.call_soon_threadsafe(woken.set)
 
         self._join(ticket, wake, urgent)
-        while not woken.is_set():
-            try:
-                async with asyncio.timeout(_CHECK_SECONDS):
-                    await woken.wait()
-            except TimeoutError:
-                self._reclaim()
+        if loop not in self._checking:
+            self._check(loop)
+        await woken.wait()
+
+    def _check(self, loop: asyncio.AbstractEventLoop) -> None:
+        """One timer serves all of a loop's waiters."""
+        with self._lock:
+            self._reclaim()
+            if self._queue:
+                self._checking.add(loop)
+                loop.call_later(_CHECK_SECONDS, self._check, loop, context=Context())
+            else:
+                self._checking.discard(loop)
 
     def _block(self, ticket: Ticket) -> None:
         woken = threading.Event()

@@ -3,11 +3,13 @@
 import asyncio
 import math
 import os
+import re
 import zlib
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
+from urllib.parse import parse_qs
 
 import psycopg
 from sqlalchemy import URL, exc
@@ -32,6 +34,8 @@ _LEAST_SILENCE, _LOCK_MARGIN = 1.0, 0.5
 """A server that waits for a lock gives up this much sooner than we do, so that it is not taken for a silent one."""
 _THREADS = Threads(1024)
 """They connect, and finish what a loop cannot. The pools bound their number."""
+_BEFORE_OPTIONS = re.compile(r"^[^:]*://([^:/]*(:[^@]*)?@)?[^?]*\??")
+"""All that comes before a URL's options. A password may hold a question mark."""
 _PHRASES = {
     "now": "clock_timestamp()",
     "later": "clock_timestamp() + :seconds * interval '1 second'",
@@ -54,7 +58,7 @@ class PostgreSQL(Database):
         if url.count("@") > 1:
             raise StoreError("the store's URL has more than one @. Write all but the one before the host as %40.")
         parsed, self._timeout = parse(url)
-        self._pool_size, schema = _pool_size(parsed), _schema(parsed)
+        self._pool_size, schema = _pool_size(parsed), _schema(url)
         self._options = _libpq_options(parsed.difference_update_query(["pool_size", "schema"]), self._timeout)
         port = f":{parsed.port}" if parsed.port else ""
         name = f"the PostgreSQL store {parsed.host or ''}{port}/{parsed.database or ''}"
@@ -169,11 +173,13 @@ def _pool_size(url: URL) -> int:
     raise StoreError(f"`pool_size` in the store's URL must be a whole number from 1 to {MAX_POOL_SIZE}.")
 
 
-def _schema(url: URL) -> str:
+def _schema(url: str) -> str:
     """Its name in quotes, or nothing."""
-    if "schema" not in url.query:
+    # The URL's parser drops an empty option, and an unset variable would then mean the default schema.
+    options = parse_qs(_BEFORE_OPTIONS.sub("", url, count=1), keep_blank_values=True)
+    if "schema" not in options:
         return ""
-    name = url.normalized_query["schema"][-1]
+    name = options["schema"][-1]
     # PostgreSQL would cut a longer name short, and two stores would then share a schema.
     if escape(name) != name or not 0 < len(name.encode()) <= 63:
         raise StoreError("`schema` in the store's URL must be a name of 1 to 63 bytes in UTF-8, with no NUL.")
