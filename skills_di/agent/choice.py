@@ -8,13 +8,17 @@ from skills_di.injection.callables.signatures import name_of
 from skills_di.injection.plans.uses import Requirements
 from skills_di.injection.settings import Setting, is_loader, marker_for
 from skills_di.injection.state import Loader, Scope, Variable
-from skills_di.models import Model, OpenAIChat, OpenAIResponses
-from skills_di.models.default import default_model
+from skills_di.models import AnthropicMessages, Model, OpenAIChat, OpenAIResponses
+from skills_di.models.default import ChatFirst, default_model
 from skills_di.models.fallback import members_of
+from skills_di.models.origin import server_of, vendor_of
 from skills_di.models.protocol import is_model
-from skills_di.models.served.model import address_of, settings_of
+from skills_di.models.served.model import settings_of
+
+__all__ = ["ModelChoice", "as_model", "server_of", "vendor_of"]
 
 _CHOICE = "__skills_di_model__"
+_BUILT_IN = (OpenAIChat, OpenAIResponses, AnthropicMessages, ChatFirst)
 
 
 class ModelChoice:
@@ -40,7 +44,7 @@ class ModelChoice:
         members = () if self.fixed is None else members_of(self.fixed)
         self.own_settings = tuple(setting for member in members for setting in settings_of(member))
         """What a fixed model, or each model of a fixed `Fallback`, loads for itself: its key and its URL."""
-        built_in = bool(members) and all(type(member) in (OpenAIChat, OpenAIResponses) for member in members)
+        built_in = bool(members) and all(type(member) in _BUILT_IN for member in members)
         self.reads_scope = bool(self.own_settings) or not built_in
         """False for built-in models with no loaders, which need not run under the session's scope."""
         self._own_uses = [setting.use for setting in self.own_settings]
@@ -77,17 +81,6 @@ def as_model(chosen: Any) -> Model:
     if not is_model(chosen):
         raise DeclarationError(f"the loader of model= gave {_described(chosen)}. It must give a Model or a name.")
     return chosen
-
-
-def vendor_of(model: Model) -> str:
-    """Whose API the model speaks, for traces. For a `Fallback`, its first model's."""
-    model = members_of(model)[0]
-    return "openai" if isinstance(model, OpenAIChat | OpenAIResponses) else type(model).__name__
-
-
-def server_of(model: Model) -> tuple[str, int] | None:
-    """The host and port that the model's requests go to, if that is known without running a loader."""
-    return address_of(members_of(model)[0])
 
 
 def _described(chosen: Any) -> str:

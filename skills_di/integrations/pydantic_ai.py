@@ -1,4 +1,4 @@
-"""A `Toolbox` as a pydantic-ai toolset."""
+"""A `Toolbox` as a pydantic-ai toolset, and pydantic-ai's models as ours."""
 
 import copy
 from dataclasses import replace
@@ -9,6 +9,7 @@ from pydantic_core import SchemaValidator, core_schema
 from skills_di._extras import needs_extra
 from skills_di.integrations.approvals import Questions, may_ask
 from skills_di.integrations.offers import depends_on_caller, offer_for
+from skills_di.integrations.pydantic_ai_model import as_model
 from skills_di.plain_arguments import require_values
 from skills_di.tools.hosting import (
     Blueprint,
@@ -29,7 +30,7 @@ with needs_extra("Exporting to pydantic-ai", "pydantic-ai"):
     from pydantic_ai.tools import ToolAnnotations, ToolDefinition
     from pydantic_ai.toolsets import AbstractToolset, ToolsetTool
 
-__all__ = ["as_toolset"]
+__all__ = ["as_model", "as_toolset"]
 
 Deps = TypeVar("Deps")
 _ASKED = "skills_di.asked"

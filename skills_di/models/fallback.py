@@ -7,6 +7,7 @@ from skills_di.errors import DeclarationError, ModelError
 from skills_di.injection.settings import is_loader
 from skills_di.messages import ModelReply, ModelRequest
 from skills_di.models.default import default_model
+from skills_di.models.origin import server_of, vendor_of
 from skills_di.models.protocol import Model, OnText, is_model
 
 Ask = Callable[[Model, ModelRequest, OnText | None], Awaitable[ModelReply]]
@@ -39,6 +40,10 @@ class Fallback:
     async def reply(self, request: ModelRequest, on_text: OnText | None = None) -> ModelReply:
         """The first reply. If every model fails, the `ModelError` gives each one's cause and the last one's status."""
         return await _first_reply(self.models, request, on_text, lambda model, *given: model.reply(*given))
+
+
+vendor_of.register(Fallback, lambda model: vendor_of(model.models[0]))
+server_of.register(Fallback, lambda model: server_of(model.models[0]))
 
 
 def members_of(model: Model) -> tuple[Model, ...]:

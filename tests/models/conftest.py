@@ -30,9 +30,7 @@ def stream(request):
 
 @pytest.fixture(params=["aiohttp", "sdk"])
 def transport(request, monkeypatch):
-    """Run the test as if aiohttp were installed, and as if it were not."""
+    """Run the test on each transport. The SDK's is otherwise used only when a proxy applies."""
     if request.param == "sdk":
-        monkeypatch.setattr(pool, "find_spec", lambda name: None)
-    else:
-        pytest.importorskip("aiohttp")
+        monkeypatch.setattr(pool, "_goes_direct", lambda url: False)
     return request.param

@@ -3,8 +3,9 @@
 import asyncio
 import time
 from collections import OrderedDict
-from collections.abc import AsyncGenerator, Mapping
-from functools import lru_cache
+from collections.abc import AsyncGenerator, Awaitable, Mapping
+from contextlib import aclosing
+from functools import lru_cache, partial
 from io import BytesIO
 from itertools import count
 
@@ -12,6 +13,7 @@ import aiohttp
 from yarl import URL
 
 from skills_di.models.http import policy
+from skills_di.models.http.bodies import beginning, limited
 from skills_di.models.http.failures import connection_error, status_error
 
 _SEND_BUFFER = 60_000
@@ -39,16 +41,14 @@ class DirectTransport:
             try:
                 async with await self._send(url, headers, body) as response:
                     if response.status < 300:
-                        if not stream:
-                            yield await response.read()
-                            return
-                        streaming = True
-                        while chunk := await response.content.readany():
-                            yield chunk
+                        streaming = stream
+                        async with aclosing(limited(response.content.iter_any(), stream)) as chunks:
+                            async for chunk in chunks:
+                                yield chunk
                         return
                     delay = policy.retry_delay(attempt, response.status, response.headers)
                     if delay is None:
-                        raise status_error(response.status, await response.read())
+                        raise status_error(response.status, await beginning(response.content.iter_any()))
             except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError, ValueError) as error:
                 if streaming or attempt >= policy.RETRIES:
                     raise connection_error(error, timed_out=isinstance(error, TimeoutError)) from error
@@ -59,11 +59,12 @@ class DirectTransport:
         tls = policy.tls_context() if url.startswith("https") else True
         target = _parse(url)
         session = self._session_for(target)
+        guard = (partial(_keep_key_for, target),) if policy.KEY_HEADER in headers else None
         if len(body) < _SEND_BUFFER:
-            return await session.post(target, headers=headers, data=body, ssl=tls)
+            return await session.post(target, headers=headers, data=body, ssl=tls, middlewares=guard)
         # aiohttp wants a large body as a file, and has no timeout for a server that stops reading it.
         async with asyncio.timeout(policy.CONNECT_SECONDS + policy.READ_SECONDS):
-            return await session.post(target, headers=headers, data=BytesIO(body), ssl=tls)
+            return await session.post(target, headers=headers, data=BytesIO(body), ssl=tls, middlewares=guard)
 
     def _session_for(self, url: URL) -> aiohttp.ClientSession:
         server, now = (url.scheme, url.raw_authority), time.monotonic()
@@ -78,6 +79,14 @@ class DirectTransport:
     async def close(self) -> None:
         await self._keeping.close()
         await self._closing.close()
+
+
+def _keep_key_for(
+    first: URL, request: aiohttp.ClientRequest, handler: aiohttp.ClientHandlerType
+) -> Awaitable[aiohttp.ClientResponse]:
+    if (request.url.scheme, request.url.raw_authority) != (first.scheme, first.raw_authority):
+        request.headers.popall(policy.KEY_HEADER, None)
+    return handler(request)
 
 
 def _new_session(connector: aiohttp.TCPConnector) -> aiohttp.ClientSession:

@@ -59,13 +59,14 @@ class BodyEncoder:
         self._describe = describe
         self._by_id: dict[int, bytes] = {}
 
-    def __call__(self, fields: Mapping[str, Any], tools: Sequence[ToolDefinition]) -> bytes:
-        body = encode(fields)
-        if not tools:
-            return body
+    def __call__(
+        self, fields: Mapping[str, Any], tools: Sequence[ToolDefinition], history_key: str, history: Sequence[Any]
+    ) -> bytes:
+        """The history comes last, so that a conversation's body only grows at its end."""
         known = self._by_id
-        encoded = [known.get(id(tool)) or self._learn(tool) for tool in tools]
-        return b'%b,"tools":[%b]}' % (body[:-1], b",".join(encoded))
+        described = [known.get(id(tool)) or self._learn(tool) for tool in tools]
+        listed = b',"tools":[%b]' % b",".join(described) if tools else b""
+        return b'%b%b,"%b":%b}' % (encode(fields)[:-1], listed, history_key.encode(), encode(history))
 
     def _learn(self, tool: ToolDefinition) -> bytes:
         self._by_id[id(tool)] = encoded = encode(self._describe(tool))

@@ -19,6 +19,13 @@ CONNECT_SECONDS = 5.0
 READ_SECONDS = 600.0
 KEEP_ALIVE_SECONDS = 5.0
 RETRIES = 2
+REPLY_BYTES = 16 * 2**20
+STREAM_BYTES = 64 * 2**20
+"""More than a whole reply, because each token of a stream comes wrapped in a few hundred bytes."""
+ERROR_BYTES = 2**18
+"""Of an error's body, the rest is not read. All three limits count bytes after decompression."""
+KEY_HEADER = "X-Api-Key"
+"""HTTP libraries keep only `Authorization` from another server that a redirect leads to."""
 _LONGEST_WAIT_SECONDS = 120.0
 
 

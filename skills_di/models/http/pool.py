@@ -5,7 +5,6 @@ import os
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import asynccontextmanager
 from functools import lru_cache
-from importlib.util import find_spec
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
@@ -80,12 +79,12 @@ class Pool:
 
 
 def _goes_direct(url: str) -> bool:
-    """True if aiohttp is installed and would do just as the SDK does. They differ on proxies."""
+    """True if aiohttp would do just as the SDK does. They differ on proxies."""
     from urllib.request import getproxies, proxy_bypass
 
     parts = urlsplit(url)
     proxied = {parts.scheme, "all"} & getproxies().keys() and not proxy_bypass(parts.netloc)
-    return not proxied and find_spec("aiohttp") is not None
+    return not proxied
 
 
 def _socket_budget() -> int:

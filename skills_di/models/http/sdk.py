@@ -1,44 +1,77 @@
 """Requests through the openai SDK, without its costly typed layer."""
 
+import asyncio
 from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing
 from heapq import heappop, heappush
 from http.cookiejar import CookieJar, DefaultCookiePolicy
+from itertools import count
 from typing import Any
 
 import httpx2
 import openai
 
+from skills_di.errors import ModelError
 from skills_di.models.http import policy
+from skills_di.models.http.bodies import beginning, limited
 from skills_di.models.http.failures import connection_error, status_error
 
 _CONNECTIONS_PER_CLIENT = 16
 _KEEP_ALIVE_CLIENTS = 8
 
 
-async def post(client: openai.AsyncOpenAI, url: str, stream: bool, **request: Any) -> AsyncGenerator[bytes]:
-    """Yield the response's body: whole, or with `stream` as it comes."""
-    try:
-        response: Any = await client.post(url, cast_to=httpx2.Response, stream=stream, **request)
-        if not stream:
-            yield response.content
+async def post(client: Any, url: str, stream: bool, **request: Any) -> AsyncGenerator[bytes]:
+    """Yield the response's body: whole, or with `stream` as it comes. The client is OpenAI's or Anthropic's."""
+    for attempt in count():
+        response = None
+        try:
+            # Otherwise the SDK would read the body itself, however large.
+            response = await client.post(url, cast_to=httpx2.Response, stream=True, **request)
+            async with (
+                aclosing(response),
+                aclosing(response.aiter_bytes()) as source,
+                aclosing(limited(source, stream)) as chunks,
+            ):
+                async for chunk in chunks:
+                    yield chunk
             return
-        async with aclosing(response), aclosing(response.aiter_bytes()) as chunks:
-            async for chunk in chunks:
-                yield chunk
-    except openai.APIStatusError as error:
-        raise status_error(error.status_code, _body(error.response)) from error
-    # Once a stream has begun the SDK wraps nothing, and a caller's client may be on any HTTP library.
-    except Exception as error:
-        timed_out = isinstance(error, openai.APITimeoutError | httpx2.TimeoutException)
-        raise connection_error(error.__cause__ or error, timed_out=timed_out) from error
+        except ModelError:
+            raise
+        # Once a response has begun the SDK wraps nothing, and a caller's client may be on any HTTP library.
+        except Exception as error:
+            if isinstance(status := getattr(error, "status_code", None), int):
+                raise status_error(status, _body(error)) from error
+            if response is None or stream or attempt >= client.max_retries:
+                cause = error.__cause__ or error
+                timed_out = any("Timeout" in type(each).__name__ for each in (error, cause))
+                raise connection_error(cause, timed_out=timed_out) from error
+        await asyncio.sleep(policy.backoff(attempt))
 
 
-def _body(response: httpx2.Response) -> bytes:
+def _body(error: Any) -> bytes:
     try:
-        return response.content
-    except RuntimeError:  # The SDK does not wait for the body of every 429.
+        return bytes(error.response.content[: policy.ERROR_BYTES])
+    except (RuntimeError, AttributeError):  # The SDK does not wait for the body of every 429.
         return b""
+
+
+async def _guard(response: Any) -> None:
+    """Runs before the SDK reads the whole of an error's body, and before httpx reads and follows a redirect."""
+    if response.is_success:
+        return
+    source = response.aiter_bytes
+
+    async def only_the_beginning() -> AsyncGenerator[bytes]:
+        async with aclosing(response), aclosing(source()) as chunks:
+            body = await beginning(chunks)
+        yield body
+
+    response.aiter_bytes = only_the_beginning
+    if response.has_redirect_location:
+        here = response.request.url
+        there = here.join(response.headers["location"])
+        if (there.scheme, there.netloc) != (here.scheme, here.netloc):
+            response.request.headers.pop(policy.KEY_HEADER, None)
 
 
 class SdkTransport:
@@ -91,5 +124,7 @@ def _new_client(*, keep_alive: bool) -> openai.AsyncOpenAI:
         api_key="sent with each request",
         timeout=httpx2.Timeout(policy.READ_SECONDS, connect=policy.CONNECT_SECONDS),
         max_retries=policy.RETRIES,
-        http_client=openai.DefaultAsyncHttpxClient(limits=limits, cookies=no_cookies, verify=policy.tls_context()),
+        http_client=openai.DefaultAsyncHttpxClient(
+            limits=limits, cookies=no_cookies, verify=policy.tls_context(), event_hooks={"response": [_guard]}
+        ),
     )

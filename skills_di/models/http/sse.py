@@ -15,12 +15,12 @@ class EventSplitter:
             return []
         *lines, rest = b"".join(self._line).split(b"\n")
         self._line = [rest]
-        events = []
+        events, data = [], self._data
         for line in lines:
-            if line.startswith(b"data:"):
-                self._data.append(line[5:].strip())
-            elif line in (b"", b"\r"):
-                if any(self._data):
-                    events.append(b"\n".join(self._data))
-                self._data = []
+            if not line or line == b"\r":
+                if event := b"\n".join(data).strip():
+                    events.append(event)
+                data.clear()
+            elif line[:5] == b"data:":
+                data.append(line[5:].strip())
         return events

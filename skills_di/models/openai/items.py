@@ -2,14 +2,15 @@
 
 A reply's `native` is `{"version": 1, "author": "model@host", "output": [...]}`. Its `output` keeps reasoning items
 whole, and only the place of each message and call: their content comes from the history, where the session may have
-repaired it.
+repaired it. Commentary that is no part of the history's text is kept as its place's `text`.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from skills_di.errors import UsageError
 from skills_di.messages import Message
+from skills_di.models.history import filled, not_a_message, own_native, text_in
+from skills_di.models.openai.chat_history import with_files
 
 Item = dict[str, Any]
 
@@ -17,13 +18,24 @@ _VERSION = 1
 _REASONING_KEYS = ("type", "id", "summary", "content", "encrypted_content")
 
 
-def text_of(parts: Iterable[Item]) -> str:
-    return "".join(part["text"] for part in parts if part["type"] == "output_text")
+def text_of(message: Item) -> str:
+    return "".join(part["text"] for part in message["content"] if part["type"] == "output_text")
+
+
+def is_commentary(item: Item) -> bool:
+    return item.get("phase") == "commentary"
+
+
+def answer_in(output: Sequence[Item]) -> list[Item]:
+    """The messages that make the reply's text. Commentary does only if there is nothing else, as before a call."""
+    messages = [item for item in output if item["type"] == "message"]
+    return [item for item in messages if not is_commentary(item) and text_of(item)] or messages
 
 
 def native_of(output: Sequence[Item], author: str) -> dict[str, Any] | None:
     """What must go back with this output in later requests, or None if its Chat message says it all."""
     kept: list[Item] = []
+    answer = set(map(id, answer_in(output)))
     reasoned = False
     for item in output:
         # The server has stored nothing, so it can use only reasoning that carries its own content.
@@ -32,61 +44,52 @@ def native_of(output: Sequence[Item], author: str) -> dict[str, Any] | None:
             reasoned = True
         elif item["type"] in ("message", "function_call"):
             # An id ties an item to the reasoning before it, and is refused without that.
-            place = _pick(item, "type", "phase", "id") if reasoned else _pick(item, "type", "phase")
-            kept.append(place | {"length": len(text_of(item["content"]))} if item["type"] == "message" else place)
+            kept.append(place := _pick(item, "type", "phase", "namespace", *(["id"] if reasoned else [])))
+            if item["type"] == "message":
+                place |= {"length": len(text_of(item))} if id(item) in answer else {"length": 0, "text": text_of(item)}
     while kept and kept[-1]["type"] == "reasoning":  # cut off by the token limit, and refused with nothing after it
         kept.pop()
-    if any(item["type"] == "reasoning" or "phase" in item for item in kept):
+    if any(item["type"] == "reasoning" or "phase" in item or "namespace" in item for item in kept):
         return {"version": _VERSION, "author": author, "output": kept}
     return None
 
 
-def input_items(messages: Sequence[Message], author: str) -> list[Item]:
-    """The history as input for the model `author`, which can read no other's reasoning."""
+def input_items(messages: Sequence[Message], author: str | None) -> list[Item]:
+    """The history as input for the model `author`, which can read no other's reasoning. With None, there is none."""
     items: list[Item] = []
     for number, message in enumerate(messages):
         try:
             if (role := message["role"]) == "assistant":
                 items += _assistant_items(message, author)
             elif role == "tool":
-                output = _input_content(message["content"])
+                output = _input_content(with_files(message))
                 items.append({"type": "function_call_output", "call_id": message["tool_call_id"], "output": output})
             else:
-                items.append({"role": role, "content": _input_content(message["content"])})
+                items.append({"role": role, "content": _input_content(with_files(message))})
         except (LookupError, TypeError, AttributeError) as error:
-            raise UsageError(f"message {number} of the history is not a Chat Completions message: {error!r}") from error
+            raise not_a_message(number, error) from error
     return items
 
 
-def _assistant_items(message: Message, author: str) -> list[Item]:
-    text = message.get("content") or message.get("refusal") or ""
-    if not isinstance(text, str):
-        text = "".join(part[part["type"]] for part in text)
+def _assistant_items(message: Message, author: str | None) -> list[Item]:
+    text = text_in(message["content"])
     calls = [
-        {"type": "function_call", "call_id": call["id"], **_pick(call["function"], "name", "arguments")}
-        for call in message.get("tool_calls") or ()
+        {"type": "function_call", "call_id": call["id"], **call["function"]} for call in message.get("tool_calls", ())
     ]
-    native = message.get("native")
-    if native and native.get("version") == _VERSION and native.get("author") == author:
-        places = native["output"]
-        same_text = sum(place.get("length", 0) for place in places) == len(text)
-        if same_text and sum(place["type"] == "function_call" for place in places) == len(calls):
-            return _replay(places, text, calls)
+    native = author and own_native(message, author, _VERSION)
+    if native and (pairs := filled(native["output"], text, calls, "function_call")):
+        return [_replayed(place, content) for place, content in pairs]
     return [{"type": "message", "role": "assistant", "content": text}, *calls] if text else calls
 
 
-def _replay(places: Sequence[Item], text: str, calls: Sequence[Item]) -> list[Item]:
-    items, next_calls = [], iter(calls)
-    for place in places:
-        if place["type"] == "message":
-            said, text = text[: place["length"]], text[place["length"] :]
-            item = _pick(place, "type", "phase", "id") | {"role": "assistant", "content": said}
-            if "id" in item:
-                item |= {"status": "completed", "content": [{"type": "output_text", "text": said, "annotations": []}]}
-            items.append(item)
-        else:
-            items.append(place | next(next_calls) if place["type"] == "function_call" else place)
-    return items
+def _replayed(place: Item, content: Any) -> Item:
+    if place["type"] != "message":
+        return place | (content or {})
+    said = place.get("text", content)
+    item = _pick(place, "type", "phase", "id") | {"role": "assistant", "content": said}
+    if "id" in item:
+        item |= {"status": "completed", "content": [{"type": "output_text", "text": said, "annotations": []}]}
+    return item
 
 
 def _input_content(content: str | Sequence[Item]) -> str | list[Item]:

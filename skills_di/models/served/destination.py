@@ -5,7 +5,7 @@ import os
 from collections.abc import Awaitable, Callable
 from contextvars import copy_context
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 from fast_depends.dependencies import Dependant
 from pydantic import SecretStr
@@ -15,10 +15,8 @@ from skills_di.injection.secrets import Secrets
 from skills_di.injection.settings import Setting, is_loader, marker_for
 from skills_di.injection.state import Loader, current_scope
 from skills_di.messages import ModelReply
-from skills_di.models.served.endpoint import HOSTED_URL, Endpoint, model_is_scoped, split_url
-
-if TYPE_CHECKING:
-    from openai import AsyncOpenAI
+from skills_di.models.served.endpoint import Endpoint, address_in, model_is_scoped, split_url
+from skills_di.models.served.vendor import Vendor
 
 TextOrLoader: TypeAlias = str | SecretStr | Loader | Dependant | None
 Ask = Callable[[Endpoint], Awaitable[ModelReply]]
@@ -31,21 +29,21 @@ class Destination:
     """
 
     def __init__(
-        self, model: str, path: str, base_url: TextOrLoader, api_key: TextOrLoader, client: "AsyncOpenAI | None"
+        self, model: str, vendor: Vendor, path: str, base_url: TextOrLoader, api_key: TextOrLoader, client: Any
     ) -> None:
-        self._subject, self._path = f"model `{model}`", path
-        self._default_url = os.environ.get("OPENAI_BASE_URL") or HOSTED_URL
-        self._default_key = os.environ.get("OPENAI_API_KEY", "")
+        self._subject, self._vendor, self._path = f"model `{model}`", vendor, path
+        self._default_url = os.environ.get(vendor.url_variable) or vendor.hosted_url
+        self._default_key = os.environ.get(vendor.key_variable, "")
         self._loads_url, self._loads_key = is_loader(base_url), is_loader(api_key)
         self._url = None if base_url is None or self._loads_url else self._text("base_url", base_url)
         self._key = None if api_key is None or self._loads_key else self._text("api_key", api_key)
         self._client = client
         if client is not None:
-            _check_client(client)
+            _check_client(client, vendor)
             if base_url is not None or api_key is not None:
                 raise UsageError("client= is used as it is: set base_url and api_key on the client.")
         elif not self._loads_url:
-            split_url(self._url or self._default_url)
+            split_url(self._url or self._default_url, vendor)
         self.setting = _one_setting(self._subject, base_url, api_key) if self._loads_url or self._loads_key else None
 
     async def reach(self, ask: Ask) -> ModelReply:
@@ -78,8 +76,8 @@ class Destination:
         """The server's host and port, unless a loader chooses them."""
         if self._loads_url:
             return None
-        parts = split_url(str(self._client.base_url) if self._client else self._url or self._default_url)
-        return parts.hostname or "", parts.port or (443 if parts.scheme == "https" else 80)
+        url = str(self._client.base_url) if self._client else self._url or self._default_url
+        return address_in(split_url(url, self._vendor))
 
     @cached_property
     def _fixed(self) -> Endpoint:
@@ -91,18 +89,24 @@ class Destination:
 
     def _endpoint(self, url: str | None, key: str | None, from_loader: bool) -> Endpoint:
         if self._client is not None:
-            return Endpoint(self._path, str(self._client.base_url), "", client=self._client)
+            return Endpoint(self._vendor, self._path, str(self._client.base_url), "", client=self._client)
         other_url = url is not None and url.rstrip("/") != self._default_url.rstrip("/")
         scoped_url = self._loads_url or (from_loader and other_url)
         scoped_key = self._loads_key or (from_loader and key not in (None, self._default_key))
         if scoped_url and not url:
             raise UsageError(
-                f"the base_url of {self._subject} is empty in this scope. It never falls back on OPENAI_BASE_URL or "
-                "the hosted API: have the loader give a whole URL, or raise."
+                f"the base_url of {self._subject} is empty in this scope. It never falls back on "
+                f"{self._vendor.url_variable} or the hosted API: have the loader give a whole URL, or raise."
             )
-        if key is None:
-            key = "" if scoped_url else self._default_key
-        return Endpoint(self._path, url or self._default_url, key, scoped_url=scoped_url, scoped_key=scoped_key)
+        return Endpoint(
+            self._vendor,
+            self._path,
+            url or self._default_url,
+            ("" if scoped_url else self._default_key) if key is None else key,
+            scoped_url=scoped_url,
+            scoped_key=scoped_key,
+            key_is_given=key is not None,
+        )
 
     def _text(self, argument: str, value: object) -> str:
         if isinstance(value, SecretStr):
@@ -127,12 +131,12 @@ def _one_setting(subject: str, base_url: Any, api_key: Any) -> Setting:
     return Setting(endpoint, "model", subject)
 
 
-def _check_client(client: object) -> None:
+def _check_client(client: object, vendor: Vendor) -> None:
     if inspect.iscoroutinefunction(getattr(client, "post", None)):
         return
     if is_loader(client):
         raise takes_no_loader("client=")
-    raise UsageError(f"client= takes an openai.AsyncOpenAI, not a {type(client).__name__}.")
+    raise UsageError(f"client= takes an {vendor.client}, not a {type(client).__name__}.")
 
 
 def takes_no_loader(argument: str) -> DeclarationError:

@@ -1,0 +1,149 @@
+"""What differs between servers that speak the same API, and which servers differ how."""
+
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, Literal, NamedTuple
+
+from skills_di.errors import UsageError
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Dialect:
+    """How a server departs from its API's usual form. The defaults suit a server of which nothing is known."""
+
+    token_limit: Literal["max_completion_tokens", "max_tokens"] = "max_completion_tokens"
+    """Chat: the field that the server reads."""
+    default_max_tokens: int = 16_384
+    """Messages: the limit that is sent when none is set, since that API demands one."""
+    output_format: Literal["json_schema", "json_object", "none"] = "json_schema"
+    """Chat and Messages: the most that the server can enforce of a typed answer."""
+    format_with_tools: bool = False
+    """Chat: the model can still call a tool while a response format is set."""
+    stream_options: bool = True
+    """Chat: a stream's usage must be asked for."""
+    max_tools: int | None = None
+    """Chat: more tools than this are refused before anything is sent."""
+    replayed: tuple[str, ...] = ("reasoning_content", "reasoning_details", "extra_content")
+    """Chat: the fields of a reply, and of its calls, that go back to the same model."""
+    calls_need_reasoning: bool = False
+    """Chat: a message with calls must have `reasoning_content`, even if another model wrote it."""
+    calls_need_signature: bool = False
+    """Chat: a message with calls must have Gemini's thought signature, even if another model wrote it."""
+    reply_after_results: bool = False
+    """Chat: only the assistant may speak after a tool's result, so not even its files can follow directly."""
+    developer_item: bool = False
+    """Responses: the system prompt goes as the first item, because `instructions` would not be cached."""
+    cache_control: bool = True
+    """Messages: the server takes marks for its prompt cache."""
+    alternate_roles: bool = True
+    """The user and the assistant must take turns, and the user begins."""
+    call_id: str = ".+"
+    """A pattern for the ids that the server takes. Any other is replaced with nine letters and digits."""
+    temperature: bool = True
+    """The model takes a temperature."""
+    files: bool = True
+    """The model can be shown images and PDFs."""
+
+    def __post_init__(self) -> None:
+        if self.token_limit not in ("max_completion_tokens", "max_tokens"):
+            raise UsageError(f'token_limit is "max_completion_tokens" or "max_tokens", not {self.token_limit!r}.')
+        if self.output_format not in ("json_schema", "json_object", "none"):
+            raise UsageError(f'output_format is "json_schema", "json_object" or "none", not {self.output_format!r}.')
+        if isinstance(self.replayed, str):
+            raise UsageError(f"replayed is a tuple of fields' names, such as ({self.replayed!r},).")
+        try:
+            re.compile(self.call_id)
+        except (re.error, TypeError) as error:
+            raise UsageError(f"call_id is not a regular expression: {error}.") from error
+
+
+class _Row(NamedTuple):
+    differences: dict[str, Any]
+    vendor: str = ""
+    """What `dialect=` calls it."""
+    server: str = ""
+    """A pattern for the end of `host:port`."""
+    model: str = ""
+    """A pattern for the start of a model's name. It applies on any server, so it must do no harm behind a gateway."""
+
+
+_OLD_LIMIT = {"token_limit": "max_tokens"}
+_PLAIN_REASONING = {"replayed": (*Dialect().replayed, "reasoning")}
+
+# Every row that matches applies, and a later one wins.
+_TABLE = (
+    _Row(
+        {"format_with_tools": True, "alternate_roles": False, "call_id": ".{1,40}", "max_tools": 128},
+        "openai",
+        server=r"(api\.openai\.com|openai\.azure\.com):\d+",
+    ),
+    _Row({"max_tools": 128}, model=r"gpt-\d|o\d"),
+    _Row({"developer_item": True}, model=r"gpt-6\.[2-9]"),
+    _Row({}, "anthropic", server=r"api\.anthropic\.com:\d+"),
+    _Row({"default_max_tokens": 4096}, model=r"claude-3"),
+    _Row({"temperature": False}, model=r"claude-(opus-4-[7-9](?!\d)|[a-z]+-[5-9])"),
+    _Row(
+        _OLD_LIMIT | {"output_format": "json_object", "calls_need_reasoning": True},
+        "deepseek",
+        server=r"api\.deepseek\.com:\d+",
+        model=r"deepseek-(chat|reasoner|flash|v[4-9])",
+    ),
+    _Row({"calls_need_signature": True}, "gemini", server=r"(generativelanguage|aiplatform)\.googleapis\.com:\d+"),
+    _Row({"max_tools": 128}, "groq", server=r"api\.groq\.com:\d+"),
+    _Row(
+        _OLD_LIMIT | {"call_id": "[A-Za-z0-9]{9}", "reply_after_results": True},
+        "mistral",
+        server=r"mistral\.ai:\d+",
+        model=r"(open-)?(mi[sx]|mini|magi|code|dev|pix)s?tral",
+    ),
+    _Row({"stream_options": False}, "mistral", server=r"mistral\.ai:\d+"),
+    _Row(_OLD_LIMIT | _PLAIN_REASONING, "ollama", server=r"ollama\.com:\d+|[^.]*:11434"),
+    _Row(_OLD_LIMIT, "openrouter", server=r"openrouter\.ai:\d+"),
+    _Row(_PLAIN_REASONING, "cerebras", server=r"api\.cerebras\.ai:\d+"),
+    _Row(_OLD_LIMIT, "zai", server=r"(api\.z\.ai|open\.bigmodel\.cn):\d+"),
+)
+
+_REFUSED = "unsupported|not support|n't support|unavailable|deprecated|not permitted|not allowed|unknown|unrecognized"
+
+COMPLAINTS: tuple[tuple[str, str, dict[str, Any]], ...] = (
+    ("temperature", f"{_REFUSED}|only be set to 1", {"temperature": False}),
+    ("max_completion_tokens", _REFUSED, _OLD_LIMIT),
+    ("stream_options", _REFUSED, {"stream_options": False}),
+    ("cache_control", _REFUSED, {"cache_control": False}),
+    ("response.format|json.schema", _REFUSED, {"output_format": "json_object"}),
+    ("response.format|json.object|output.config|output.format", _REFUSED, {"output_format": "none"}),
+    ("reasoning_content", "missing|must be passed", {"calls_need_reasoning": True}),
+    ("thought.signature", "missing", {"calls_need_signature": True}),
+    ("reasoning_content|reasoning_details|extra_content", _REFUSED, {"replayed": (), "calls_need_reasoning": False}),
+    ("tool.call.?id", "length (of )?9", {"call_id": "[A-Za-z0-9]{9}"}),
+    (r"tool_calls.{1,8}id\b", "too long", {"call_id": ".{1,40}"}),
+    ("role .user. after role .tool", "", {"reply_after_results": True}),
+)
+"""How a server that the table does not know shows its dialect: a refusal's subject and verdict, and what they mean."""
+
+# Why a reply ended. Any other word means that it is whole.
+CUT_OFF = frozenset({"length", "model_length", "max_tokens", "model_context_window_exceeded"})
+FILTERED = frozenset({"content_filter", "sensitive", "safety", "recitation", "prohibited_content"})
+FAILED = frozenset(
+    {"error", "abort", "insufficient_system_resource", "network_error", "server_timeout", "timeout", "cancelled"}
+    | {"schema_enforcement_failed", "function_call_filter", "malformed_function_call"}
+)
+
+
+def checked_dialect(given: object) -> Dialect | str | None:
+    vendors = sorted({row.vendor for row in _TABLE if row.vendor})
+    if given is None or isinstance(given, Dialect) or (isinstance(given, str) and given in vendors):
+        return given
+    raise UsageError(f"dialect= takes a Dialect or one of {', '.join(vendors)}, not {given!r:.80}.")
+
+
+@lru_cache(maxsize=512)
+def dialect_for(server: str, model: str, vendor: str | None = None) -> Dialect:
+    """The dialect of a model at `host:port`. A `vendor` stands in for the server."""
+    differences: dict[str, Any] = {}
+    for row in _TABLE:
+        serves = row.vendor == vendor if vendor else row.server and re.search(rf"(^|[.-])({row.server})$", server)
+        if serves or (row.model and re.match(row.model, model)):
+            differences |= row.differences
+    return Dialect(**differences)
