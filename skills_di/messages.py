@@ -93,9 +93,9 @@ class ModelReply:
     """True if the token limit cut the reply off."""
     native: Mapping[str, Any] | None = None
     """JSON that the model wants back with this message in later requests, such as reasoning items."""
-    id: str | None = None
+    id: str | None = field(default=None, compare=False)
     """The server's id for this reply."""
-    model: str | None = None
+    model: str | None = field(default=None, compare=False)
     """The server's name for the model that answered, which may be more exact than the one that was asked for."""
-    finish_reason: str | None = None
+    finish_reason: str | None = field(default=None, compare=False)
     """Why it ended, in the server's own word."""

@@ -14,3 +14,5 @@ def no_hosted_model(monkeypatch):
     """Keep the developer's own model settings out of the tests."""
     for name in ("OPENAI_API_KEY", "OPENAI_BASE_URL", "SKILLS_DI_MODEL"):
         monkeypatch.delenv(name, raising=False)
+    for name in ("API_KEY", "AUTH_TOKEN", "BASE_URL", "CUSTOM_HEADERS"):
+        monkeypatch.delenv(f"ANTHROPIC_{name}", raising=False)

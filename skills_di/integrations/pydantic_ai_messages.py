@@ -22,7 +22,7 @@ _ATTACHED = ("id", "provider_name", "provider_details")
 
 
 def messages_for(request: ModelRequest, author: str) -> list[theirs.ModelMessage]:
-    system, history = sendable(request, call_id="[A-Za-z0-9_-]{1,64}", alternate=True)
+    system, history = sendable(request, call_id="[A-Za-z0-9_-]{1,64}", user_never_after=("user", "tool"))
     messages: list[theirs.ModelMessage] = []
     names: dict[str, str] = {}
     parts: list[theirs.ModelRequestPart] = []

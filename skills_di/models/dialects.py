@@ -31,7 +31,7 @@ class Dialect:
     calls_need_signature: bool = False
     """Chat: a message with calls must have Gemini's thought signature, even if another model wrote it."""
     reply_after_results: bool = False
-    """Chat: only the assistant may speak after a tool's result, so not even its files can follow directly."""
+    """Only the assistant may speak after a tool's result, so on Chat not even its files can follow directly."""
     developer_item: bool = False
     """Responses: the system prompt goes as the first item, because `instructions` would not be cached."""
     cache_control: bool = True
@@ -118,7 +118,7 @@ COMPLAINTS: tuple[tuple[str, str, dict[str, Any]], ...] = (
     ("reasoning_content|reasoning_details|extra_content", _REFUSED, {"replayed": (), "calls_need_reasoning": False}),
     ("tool.call.?id", "length (of )?9", {"call_id": "[A-Za-z0-9]{9}"}),
     (r"tool_calls.{1,8}id\b", "too long", {"call_id": ".{1,40}"}),
-    ("role .user. after role .tool", "", {"reply_after_results": True}),
+    ("role .user. after role .tool|roles must alternate", "", {"reply_after_results": True}),
 )
 """How a server that the table does not know shows its dialect: a refusal's subject and verdict, and what they mean."""
 

@@ -6,7 +6,7 @@ What a message becomes depends only on the messages before it, so one request is
 import hashlib
 import re
 from base64 import b64encode
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from skills_di.errors import UsageError
@@ -26,11 +26,14 @@ _KEYS = frozenset(
 _LEGAL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 
-def sendable(request: ModelRequest, *, call_id: str, alternate: bool, files: bool = True) -> tuple[str, list[Message]]:
+def sendable(
+    request: ModelRequest, *, call_id: str, user_never_after: Collection[str], files: bool = True
+) -> tuple[str, list[Message]]:
     """The one system prompt, and the other messages, which must not be changed.
 
     They are Chat messages with three more keys: `native`, `is_error`, and `files`, now a list of the `File`s to show.
     Each call has an id of its own that fits the pattern `call_id`, a legal name, and a JSON object as its arguments.
+    With any roles in `user_never_after`, the assistant never begins or speaks twice in a row either.
     """
     system = [request.system] if request.system else []
     messages: list[Message] = []
@@ -49,9 +52,9 @@ def sendable(request: ModelRequest, *, call_id: str, alternate: bool, files: boo
         except (LookupError, TypeError, AttributeError) as error:
             raise not_a_message(number, error) from error
         # Something is put between them, because joining two messages would change one that is already cached.
-        if alternate and role == "user" and last != "assistant":
+        if role == "user" and last in user_never_after:
             messages.append(NO_REPLY)
-        elif alternate and role == last == "assistant":
+        elif user_never_after and role == last == "assistant":
             messages.append(NO_QUESTION)
         messages.append(message)
         last = role

@@ -1,5 +1,9 @@
 """Short ways to write a request and a history."""
 
+import json
+from pathlib import Path
+
+from skills_di.files import reference_to
 from skills_di.messages import ModelRequest, ToolDefinition
 
 CLOSED = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"], "additionalProperties": False}
@@ -30,3 +34,12 @@ def answered(reply, result="done"):
     if reply.native:
         message["native"] = reply.native
     return [message, *({"role": "tool", "tool_call_id": call.id, "content": result} for call in reply.calls)]
+
+
+def attached(message, *files):
+    """The message as a session stores it when it has files."""
+    return message | {"files": [reference_to(file) for file in files]}
+
+
+def kept_native(name):
+    return json.loads(Path(__file__).with_name(f"native_{name}.json").read_text())

@@ -1,6 +1,6 @@
 import pytest
 
-from skills_di.models import OpenAIChat, OpenAIResponses
+from skills_di.models import AnthropicMessages, OpenAIChat, OpenAIResponses
 from skills_di.models.http import pool
 from tests.support.fake_openai import FakeOpenAI
 
@@ -20,6 +20,11 @@ def fake():
 
 @pytest.fixture(params=[OpenAIChat, OpenAIResponses])
 def api(request):
+    return request.param
+
+
+@pytest.fixture(params=[OpenAIChat, OpenAIResponses, AnthropicMessages])
+def any_api(request):
     return request.param
 
 

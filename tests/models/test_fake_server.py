@@ -4,8 +4,10 @@ import pytest
 
 from skills_di.errors import ModelError
 from skills_di.messages import ModelCall, ModelReply, ToolDefinition
+from skills_di.models.openai.items import input_items
 from tests.models.asking import CLOSED, answered, ask, user
-from tests.support.api_rules import Refused, read_chat
+from tests.support.anthropic_rules import read_messages
+from tests.support.api_rules import Refused, read_chat, read_responses
 
 
 def exchange(id="c", name="t", arguments="{}"):
@@ -25,14 +27,50 @@ def exchange(id="c", name="t", arguments="{}"):
         (exchange(arguments={}), "not JSON text"),
     ],
 )
-async def test_refuses_a_bad_history(fake, api, history, complaint):
-    with pytest.raises(ModelError, match=f"HTTP 400.*{complaint}"):
-        await ask(api("m", base_url=fake.url), [user("hi"), *history])
+def test_refuses_a_bad_history(history, complaint):
+    with pytest.raises(Refused, match=complaint):
+        read_chat({"model": "m", "messages": [user("hi"), *history]})
+    with pytest.raises(Refused, match=complaint):
+        read_responses({"model": "m", "input": input_items([user("hi"), *history], None)})
 
 
-async def test_refuses_an_illegal_tool_name(fake, api):
+USE = {"type": "tool_use", "id": "c", "name": "t", "input": {}}
+RESULT = {"type": "tool_result", "tool_use_id": "c", "content": "done"}
+TEXT = {"type": "text", "text": "words"}
+
+
+def turns(said, given):
+    return {"messages": [user("hi"), {"role": "assistant", "content": said}, user(given)]}
+
+
+@pytest.mark.parametrize(
+    ("change", "complaint"),
+    [
+        ({"max_tokens": None}, "max_tokens"),
+        ({"stream_options": {}}, "Extra inputs"),
+        ({"messages": [{"role": "system", "content": "hi"}]}, "roles"),
+        ({"messages": [user(" ")]}, "non-whitespace"),
+        (turns([USE], [TEXT]), "no result follows"),
+        (turns([USE], [TEXT, RESULT]), "results come first"),
+        (turns([USE | {"id": "a.b"}], [RESULT]), "should match pattern"),
+        (turns([USE | {"input": "{}"}], [RESULT]), "valid dictionary"),
+        (turns([{"type": "thinking", "thinking": "", "signature": "forged"}, TEXT], "and?"), "different conversation"),
+        (turns([USE], [RESULT]) | {"thinking": {"type": "enabled", "budget_tokens": 1024}}, "Expected `thinking`"),
+        ({"system": [TEXT | {"cache_control": {"type": "ephemeral"}}] * 5}, "maximum of 4"),
+        ({"tools": [{"name": "t", "input_schema": CLOSED | {"anyOf": []}}]}, "at the top level"),
+        ({"output_config": {"format": {"type": "json_schema", "schema": CLOSED | {"minProperties": 1}}}}, "keyword"),
+    ],
+)
+def test_refuses_what_anthropic_would(change, complaint):
+    body, headers = {"model": "m", "max_tokens": 2000, "messages": [user("hi")]}, {"anthropic-version": "2023-06-01"}
+    assert read_messages(body, headers).question == "hi"
+    with pytest.raises(Refused, match=complaint):
+        read_messages(body | change, headers)
+
+
+async def test_refuses_an_illegal_tool_name(fake, any_api):
     with pytest.raises(ModelError, match="illegal name"):
-        await ask(api("m", base_url=fake.url), tools=[ToolDefinition("a b", "", CLOSED)])
+        await ask(any_api("m", base_url=fake.url), tools=[ToolDefinition("a b", "", CLOSED)])
 
 
 def test_refuses_unknown_keys_and_unearned_strictness():

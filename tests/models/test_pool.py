@@ -55,7 +55,7 @@ import asyncio, gc, sys
 from skills_di.messages import ModelRequest
 from skills_di.models import OpenAIChat
 if {transport == "sdk"}:
-    sys.modules["aiohttp"] = None
+    sys.modules["skills_di.models.http.pool"]._goes_direct = lambda url: False
 model = OpenAIChat("m", base_url={fake.url!r})
 for on_text in (None, print):
     asyncio.run(model.reply(ModelRequest(messages=[{user("")}]), on_text), debug=False)

@@ -5,9 +5,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from skills_di.errors import ModelError
-from skills_di.messages import ModelCall, ModelReply, Usage
-from skills_di.models import OpenAIChat, OpenAIResponses
+from skills_di.messages import ModelCall, ModelReply, ModelRequest, Usage
+from skills_di.models import AnthropicMessages, Dialect, OpenAIChat, OpenAIResponses
 from skills_di.models.http.sse import EventSplitter
+from skills_di.models.served.attempt import Attempt
 from tests.models.asking import ask
 from tests.support.fake_openai import Raw, sse
 
@@ -80,6 +81,12 @@ async def test_streamed_calls_are_put_together(fake, parts, calls):
     [
         (OpenAIChat, choice("length", content="hi")),
         (OpenAIChat, sse(delta(content="hi"), delta("length"))),
+        (OpenAIChat, choice("model_length", content="hi")),
+        (AnthropicMessages, {"stop_reason": "max_tokens", "content": [{"type": "text", "text": "hi"}]}),
+        (
+            AnthropicMessages,
+            {"stop_reason": "model_context_window_exceeded", "content": [{"type": "text", "text": "hi"}]},
+        ),
         (OpenAIResponses, incomplete("max_output_tokens", said())),
         (OpenAIResponses, sse({"type": "response.incomplete", "response": {"output": [said()]}})),
         (OpenAIResponses, {"status": "completed", "output": [said()], "usage": {"output_tokens": 20}}),
@@ -126,6 +133,18 @@ async def test_an_emoji_split_between_events_is_no_error(fake):
         (OpenAIChat, choice(refusal="I will not."), "refused: I will not."),
         (OpenAIChat, sse(delta(refusal="I will"), delta("stop", refusal=" not.")), "refused: I will not."),
         (OpenAIChat, choice("content_filter", content="Well"), "content filter"),
+        (OpenAIChat, choice("error", content="The dose is 1"), r"gave up.*\(error\)"),
+        (OpenAIChat, choice("insufficient_system_resource", content="1"), "gave up"),
+        (OpenAIChat, sse(delta(content="The dose is 1"), delta("abort"), "[DONE]"), "gave up"),
+        (OpenAIChat, choice("function_call_filter: MALFORMED_FUNCTION_CALL"), "gave up.*MALFORMED"),
+        (OpenAIChat, {"choices": [{"message": {"content": "1"}, "error": {"message": "gone"}}]}, "error: gone"),
+        (OpenAIChat, Raw({"error": {"message": "Provider error", "metadata": {"raw": "no room"}}}, 400), "no room"),
+        (OpenAIChat, Raw([{"error": {"message": "Bad key"}}], 400), "HTTP 400: Bad key$"),
+        (AnthropicMessages, {"stop_reason": "refusal", "content": []}, "refused: no reason given"),
+        (AnthropicMessages, {"stop_reason": "schema_enforcement_failed", "content": []}, "gave up"),
+        (AnthropicMessages, {"stop_reason": "end_turn", "content": []}, "neither text nor tool calls"),
+        (AnthropicMessages, sse({"type": "message_start", "message": {}}), "stream ended before"),
+        (AnthropicMessages, sse({"type": "error", "error": {"message": "Overloaded"}}), "error: Overloaded"),
         (OpenAIChat, choice(content=" \n"), "neither text nor tool calls.$"),
         (OpenAIChat, choice("length", content=None), "raise max_tokens"),
         (OpenAIChat, choice(content=5), "malformed.*expected str"),
@@ -168,6 +187,17 @@ def mutants(value):
 
 
 CALL = {"index": 0, "id": "c", "function": {"name": "t", "arguments": "{}"}}
+USE = {"type": "tool_use", "id": "c", "name": "t", "input": {}}
+TEXT_DELTA = {"type": "text_delta", "text": "hi"}
+MESSAGE = {
+    "stop_reason": "tool_use",
+    "usage": {"input_tokens": 1},
+    "content": [{"type": "thinking", "thinking": "", "signature": "s"}, {"type": "text", "text": "hi"}, USE],
+}
+AMONG_EVENTS = (
+    'data: {{"type": "content_block_start", "index": 0, "content_block": {{"type": "text", "text": ""}}}}\n\n'
+    'data: {}\n\ndata: {{"type": "message_stop"}}\n\n'
+)
 RESPONSE = {
     "status": "completed",
     "incomplete_details": {"reason": "none"},
@@ -187,12 +217,15 @@ RESPONSE = {
         (OpenAIChat, delta("stop", content="hi", refusal="", tool_calls=[CALL, CALL]), "data: {}\n\n"),
         (OpenAIResponses, RESPONSE, "{}"),
         (OpenAIResponses, {"type": "response.completed", "response": RESPONSE}, "data: {}\n\n"),
+        (AnthropicMessages, MESSAGE, "{}"),
+        (AnthropicMessages, {"index": 0, "type": "content_block_start", "content_block": USE}, AMONG_EVENTS),
+        (AnthropicMessages, {"index": 0, "type": "content_block_delta", "delta": TEXT_DELTA}, AMONG_EVENTS),
     ],
 )
 def test_every_malformed_shape_is_a_well_typed_reply_or_a_model_error(api, document, frame):
     model, outcomes = api("m", base_url="http://127.0.0.1"), set()
     for mutant in mutants(document):
-        reader = model._reader(model._destination._fixed, {"model": "m"}, [].append)
+        reader = model._reader(Attempt(model._destination._fixed, "m", Dialect(), ModelRequest(messages=[]), [].append))
         try:
             reader.receive(frame.format(json.dumps(mutant)).encode())
             reply = reader.reply()
@@ -203,6 +236,53 @@ def test_every_malformed_shape_is_a_well_typed_reply_or_a_model_error(api, docum
         assert all(isinstance(text, str) for text in [reply.text, *(t for c in reply.calls for t in (c.id, c.name))])
         assert isinstance(reply.usage.total_tokens, int)
     assert outcomes == {"error", "reply"}
+
+
+@pytest.mark.parametrize(
+    ("api", "usage", "expected"),
+    [
+        (
+            OpenAIChat,
+            {"prompt_tokens_details": {"cached_tokens": 80}, "completion_tokens_details": {"reasoning_tokens": 4}},
+            Usage(1, 100, 9, 80, 4),
+        ),
+        (OpenAIChat, {"prompt_cache_hit_tokens": 64, "total_tokens": 109}, Usage(1, 100, 9, 64)),
+        (OpenAIChat, {"num_cached_tokens": 999, "prompt_tokens_details": None}, Usage(1, 100, 9, 100)),
+        (OpenAIChat, {"total_tokens": 409}, Usage(1, 100, 309, 0, 300)),
+        (
+            OpenAIResponses,
+            {
+                "input_tokens_details": {"cached_tokens": 70, "cache_write_tokens": 20},
+                "output_tokens_details": {"reasoning_tokens": 4},
+            },
+            Usage(1, 100, 9, 70, 4, 20),
+        ),
+        (
+            AnthropicMessages,
+            {
+                "cache_read_input_tokens": 700,
+                "cache_creation_input_tokens": 200,
+                "output_tokens_details": {"thinking_tokens": 4},
+            },
+            Usage(1, 1000, 9, 700, 4, 200),
+        ),
+    ],
+)
+async def test_cached_and_reasoning_tokens_are_parts_of_the_totals(fake, api, usage, expected):
+    totals = {"prompt_tokens": 100, "completion_tokens": 9, "input_tokens": 100, "output_tokens": 9}
+    on_any_api = choice(content="hi") | {"output": [said()], "content": [{"type": "text", "text": "hi"}]}
+    assert (await reply_from(fake, api, on_any_api | {"usage": totals | usage})).usage == expected
+
+
+async def test_groq_streams_its_usage_under_its_own_name(fake):
+    last = delta("stop", content="hi") | {"x_groq": {"usage": {"prompt_tokens": 3, "completion_tokens": 2}}}
+    assert (await reply_from(fake, OpenAIChat, sse(last), stream=True)).usage == Usage(1, 3, 2)
+
+
+async def test_a_reply_says_who_gave_it_and_why_it_ended(fake, any_api, stream):
+    reply = await ask(any_api("m", base_url=fake.url), stream=stream)
+    assert reply.id.startswith(("chatcmpl-", "resp_", "msg_"))
+    assert (reply.model, reply.finish_reason in ("stop", "completed", "end_turn")) == ("m", True)
 
 
 STREAM = ': ping\n\nevent: a\r\ndata: {"t": "é"}\r\n\r\ndata:\n\ndata: [1,\ndata: 2]\n\ndata: unfinished'.encode()

@@ -108,9 +108,8 @@ async def test_a_response_format_never_shuts_tools_out(fake, stream, step, tools
     assert (reply.usage.requests, reply.usage.input_tokens) == (len(formats), 10 * len(formats))
 
 
-async def test_the_hosted_api_gets_tools_and_a_format_together(fake, monkeypatch):
-    monkeypatch.setattr("skills_di.models.served.endpoint._HOSTED", "127.0.0.1")
-    await ask(OpenAIChat("m", base_url=fake.url, api_key="k"), tools=[COUNT], output_schema=CLOSED)
+async def test_the_hosted_api_gets_tools_and_a_format_together(fake):
+    await ask(OpenAIChat("m", base_url=fake.url, dialect="openai"), tools=[COUNT], output_schema=CLOSED)
     assert [request.body.keys() >= {"tools", "response_format"} for request in fake.requests] == [True]
 
 
@@ -215,7 +214,7 @@ def test_the_sdk_knows_the_default_model():
 
 @pytest.mark.slow
 def test_making_a_model_imports_no_http_library():
-    code = "import sys, skills_di.models as m; m.OpenAIChat('a'); m.OpenAIResponses('b'); print(*sys.modules)"
+    code = "import sys, skills_di.models as m; m.OpenAIChat('a'); m.AnthropicMessages('b'); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert "skills_di.models.openai.chat" in loaded
-    assert not {"openai", "aiohttp", "httpx2"} & set(loaded)
+    assert not {"openai", "anthropic", "aiohttp", "httpx2"} & set(loaded)

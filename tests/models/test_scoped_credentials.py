@@ -18,7 +18,7 @@ from skills_di.errors import DeclarationError, ModelError, SkillsError, UnboundE
 from skills_di.injection.plans.uses import Requirements
 from skills_di.injection.secrets import Secrets
 from skills_di.injection.state import NO_SCOPE, current_scope
-from skills_di.models import OpenAIChat, OpenAIResponses
+from skills_di.models import OpenAIChat, OpenAIResponses, dialects
 from skills_di.models.openai import chat
 from skills_di.models.served import endpoint
 from skills_di.models.served.model import settings_of
@@ -186,7 +186,10 @@ async def test_a_redirect_and_its_cookie_reach_no_other_request(fake, transport)
 
 
 async def test_what_is_special_to_the_hosted_api_follows_the_loaded_url(fake, monkeypatch):
-    monkeypatch.setattr(endpoint, "_HOSTED", "localhost")
+    monkeypatch.setattr(OpenAIChat, "_vendor", replace(OpenAIChat._vendor, hosted_url="http://localhost"))
+    row = dialects._Row({"format_with_tools": True}, server=fake.url.replace("127.0.0.1", "localhost").split("/")[2])
+    monkeypatch.setattr(dialects, "_TABLE", (row,))
+    monkeypatch.setattr("skills_di.models.served.model.dialect_for", dialects.dialect_for.__wrapped__)
     hosted, model = fake.url.replace("127.0.0.1", "localhost"), OpenAIChat("m", base_url=url, api_key=key)
     for base_url in (hosted, fake.url):
         with scope([url.bind(base_url), key.bind(KEY)]):
@@ -210,7 +213,6 @@ async def test_reasoning_goes_back_only_to_the_loaded_host_that_wrote_it():
 
 
 async def test_idle_connections_are_kept_for_only_so_many_servers(monkeypatch):
-    pytest.importorskip("aiohttp")
     monkeypatch.setattr("skills_di.models.http.direct._KEEP_ALIVE_SERVERS", 2)
     monkeypatch.setattr("skills_di.models.http.policy.KEEP_ALIVE_SECONDS", 600)
     model = OpenAIChat("m", base_url=url)

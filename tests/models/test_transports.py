@@ -7,14 +7,16 @@ import ssl
 import subprocess
 import time
 import traceback
+import tracemalloc
 from email.utils import formatdate
+from functools import cache
 
 import openai
 import pytest
 
 from skills_di.errors import ModelError, UsageError
 from skills_di.messages import ModelRequest
-from skills_di.models import OpenAIChat
+from skills_di.models import AnthropicMessages, OpenAIChat
 from skills_di.models.http import policy
 from tests.models.asking import ask, user
 from tests.support.fake_openai import DROP, HANG, FakeOpenAI, Raw, failure, sse
@@ -115,11 +117,65 @@ async def test_no_error_shows_the_key(fake, model, fault):
     assert caught.value.__context__ is None
 
 
-async def test_a_redirect_to_another_server_is_followed_without_the_key(fake, model):
+@pytest.mark.parametrize(("api", "path"), [(OpenAIChat, "chat/completions"), (AnthropicMessages, "messages")])
+async def test_a_redirect_to_another_server_is_followed_without_the_key(fake, transport, api, path):
     with FakeOpenAI() as other:
-        fake.inject(Raw("", 307, {"location": f"{other.url}/chat/completions"}))
-        assert (await ask(model)).text == "You said: hi"
-    assert "authorization" not in other.requests[0].headers
+        fake.inject(Raw("", 307, {"location": f"/new/v1/{path}"}), Raw("", 307, {"location": f"{other.url}/{path}"}))
+        assert (await ask(api("m", base_url=fake.url, api_key=KEY))).text == "You said: hi"
+    assert [KEY in str(request.headers) for request in (*fake.requests, *other.requests)] == [True, True, False]
+
+
+@cache
+def zeros(mebibytes):
+    """A little gzip that holds a great deal."""
+    return gzip.compress(bytes(mebibytes * 2**20), 1)
+
+
+@pytest.mark.parametrize("status", [200, 400, 307])
+async def test_a_huge_response_takes_little_memory(fake, model, stream, status, monkeypatch):
+    monkeypatch.setattr(policy, "REPLY_BYTES", 2**20)
+    monkeypatch.setattr(policy, "STREAM_BYTES", 2 * 2**20)
+    await ask(model)
+    headers = {"content-encoding": "gzip", "location": f"{fake.url}/chat/completions"}
+    fake.inject(Raw(zeros(64), status, headers), failure(400))
+    tracemalloc.start()
+    try:
+        with pytest.raises(ModelError, match=f"larger than {1 + stream} MiB" if status == 200 else "HTTP 400"):
+            await ask(model, stream=stream)
+        assert tracemalloc.get_traced_memory()[1] < 16 * 2**20
+    finally:
+        tracemalloc.stop()
+    assert len(fake.requests) == 2 + (status == 307)
+
+
+async def test_a_callers_client_has_the_same_limit(fake):
+    fake.inject(Raw(zeros(64), headers={"content-encoding": "gzip"}))
+    async with openai.AsyncOpenAI(base_url=fake.url, api_key=KEY) as client:
+        with pytest.raises(ModelError, match="larger than 16 MiB"):
+            await ask(OpenAIChat("m", client=client))
+
+
+async def test_anthropics_own_client_is_used_as_given_and_reads_the_scripted_server(fake, stream):
+    import anthropic
+
+    async with anthropic.AsyncAnthropic(base_url=fake.url.removesuffix("/v1"), api_key=KEY, max_retries=0) as client:
+        fake.inject(failure(529, KEY))
+        with pytest.raises(ModelError, match=r"HTTP 529: \[hidden]"):
+            await ask(AnthropicMessages("m", client=client), stream=stream)
+        ours = await ask(AnthropicMessages("m", client=client), stream=stream)
+        async with client.messages.stream(model="m", max_tokens=9, messages=[user("hi")]) as events:
+            assert await events.get_final_text() == ours.text == "You said: hi"
+    assert fake.requests[1].headers["x-api-key"] == KEY
+
+
+async def test_the_environments_headers_replace_the_key_as_in_the_sdk(fake, model, monkeypatch):
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "authorization: Gate open-sesame")
+    fake.inject(failure(401, "Bad: open-sesame"))
+    with pytest.raises(ModelError, match=r"Bad: \[hidden]"):
+        await ask(model)
+    async with openai.AsyncOpenAI(base_url=fake.url, api_key=KEY) as client:
+        await ask(OpenAIChat("m", client=client))
+    assert [request.headers["authorization"] for request in fake.requests] == ["Gate open-sesame"] * 2
 
 
 @pytest.mark.filterwarnings("error::ResourceWarning")

@@ -40,7 +40,7 @@ async def measure(url):
     on_aiohttp = openai.AsyncOpenAI(base_url=url, api_key="none", http_client=openai.DefaultAioHttpClient())
     direct, through_sdk = OpenAIChat("m", base_url=url), OpenAIChat("m", base_url=f"{url}/sdk")
     # The choice of transport is remembered for each URL.
-    with patch.object(pool, "find_spec", lambda name: None):
+    with patch.object(pool, "_goes_direct", lambda url: "/sdk" not in url):
         await through_sdk.reply(REQUEST)
     runs = {
         "bare SDK": bare(plain),

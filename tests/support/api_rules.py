@@ -13,7 +13,7 @@ MESSAGE_KEYS = {
 }
 ITEM_KEYS = {
     "message": {"role", "content", "phase"},
-    "function_call": {"call_id", "name", "arguments"},
+    "function_call": {"call_id", "name", "arguments", "namespace"},
     "function_call_output": {"call_id", "output"},
     "reasoning": {"summary", "content", "encrypted_content"},
 }
@@ -50,7 +50,7 @@ class Turn:
     def call(self, id, name, arguments):
         require(id and isinstance(id, str), "a call has no id")
         require(id not in self.all_calls, f"the call id {id} is repeated")
-        _check_name(name)
+        check_name(name)
         try:
             json.loads(arguments)
         except (ValueError, TypeError):
@@ -80,7 +80,7 @@ def read_chat(body):
         require(not unknown, f"unknown message keys: {sorted(unknown)}")
         require(calls != [], "tool_calls may not be empty")
         require(calls or message.get("content") is not None, "a message has no content")
-        text = _text(message.get("content"), CHAT_PARTS)
+        text = _text(message.get("content"), {"text"} if role == "tool" else CHAT_PARTS)
         if role == "tool":
             turn.result(message["tool_call_id"], text)
             continue
@@ -91,6 +91,14 @@ def read_chat(body):
         for call in calls or ():
             turn.call(call["id"], call["function"]["name"], call["function"]["arguments"])
     return turn.settled()
+
+
+def strict_roles(body):
+    """The rules of Mistral's API and of many chat templates, which OpenAI does not have."""
+    roles = "".join(message["role"][0] for message in body["messages"])
+    require(not re.search("d|.s", roles), "there may be one system message, at the beginning")
+    require("tu" not in roles, "Unexpected role 'user' after role 'tool'")
+    require(re.match("s?u", roles) and not re.search("uu|aa", roles), "conversation roles must alternate")
 
 
 def read_responses(body):
@@ -136,7 +144,7 @@ def _text(content, kinds):
     return "".join(part.get("text", "") for part in content)
 
 
-def _check_name(name):
+def check_name(name):
     require(re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name), f"illegal name: {name!r}")
 
 
@@ -148,7 +156,7 @@ def _check_tools(tools):
 
 
 def _check_schema(holder, key):
-    _check_name(holder["name"])
+    check_name(holder["name"])
     if holder.get("strict"):
         require(holder[key].get("type") == "object" and "anyOf" not in holder[key], "strict: the root is no object")
         _check_strict(holder[key])

@@ -1,4 +1,4 @@
-"""A scripted, strict stand-in for the OpenAI API on loopback: Chat Completions and Responses, streamed or not.
+"""A scripted, strict stand-in for model APIs on loopback: Chat Completions, Responses and Messages, streamed or not.
 
     with FakeOpenAI() as fake:
         model = OpenAIChat("any", base_url=fake.url)
@@ -9,7 +9,7 @@ is one reply: text, or a list of (tool, arguments) calls, where arguments given 
 the steps run out, the reply is the JSON list of this turn's tool results. Any other message gets `You said: ...`.
 Every reply reports 10 input tokens and 5 output tokens.
 
-What the hosted API would refuse gets a 400: see `api_rules.py`.
+What the hosted API would refuse gets a 400: see `api_rules.py` and `anthropic_rules.py`.
 
 `fake.requests` records what arrived. `fake.inject(Raw(...))` answers the next request with a fault or any other bytes.
 For benchmarks, `with in_process() as url:` runs `python -m tests.support.fake_openai`, which prints its URL, records
@@ -29,6 +29,8 @@ from itertools import count
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from tests.support import fake_messages
+from tests.support.anthropic_rules import read_messages
 from tests.support.api_rules import Refused, read_chat, read_responses
 
 _serial = count(1)
@@ -47,6 +49,7 @@ class Received:
     body: dict | None
     port: int
     """The client's port, which tells connections apart."""
+    raw: bytes = b""
 
 
 @dataclass
@@ -77,14 +80,22 @@ def sse(*events, end="finish"):
     return Raw(tuple(lines), headers={"content-type": "text/event-stream"}, end=end)
 
 
+def named_events(*events):
+    """A stream as Anthropic sends it, in which each event's type is also its name."""
+    lines = (f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events)
+    return Raw(tuple(lines), headers={"content-type": "text/event-stream"})
+
+
 class FakeOpenAI:
     """The server, on a thread of its own while the `with` block lasts.
 
     `gather=n` answers nothing until n requests wait together, which proves concurrency with no clock. `reasoning`
-    starts each Responses reply with a reasoning item. `tls` is a server's `SSLContext`.
+    starts each Responses reply with a reasoning item, and each Messages reply with thinking. `tls` is a server's
+    `SSLContext`. `rule` takes each Chat body first, and may refuse it as some other vendor would.
     """
 
-    def __init__(self, *, record=True, gather=0, reasoning=False, tls=None):
+    def __init__(self, *, record=True, gather=0, reasoning=False, tls=None, rule=None):
+        self._rule = rule
         self.requests = []
         self.connections = set()
         self._record, self._gather, self._reasoning, self._tls = record, gather, reasoning, tls
@@ -131,9 +142,13 @@ class FakeOpenAI:
         path, body = urlsplit(request.target).path, request.body
         try:
             if path.endswith("/chat/completions"):
+                if self._rule:
+                    self._rule(body)
                 return _chat(body, _next_step(read_chat(body)))
             if path.endswith("/responses"):
                 return _responses(body, _next_step(read_responses(body)), self._reasoning)
+            if path.endswith("/v1/messages"):
+                return _messages(body, _next_step(read_messages(body, request.headers)), self._reasoning)
         except Refused as refusal:
             return failure(400, str(refusal))
         except (KeyError, TypeError, AttributeError) as error:
@@ -222,6 +237,11 @@ def _responses(body, step, reasoning):
     return sse(*({"type": f"response.{kind}", "sequence_number": n} | rest for n, (kind, rest) in enumerate(events)))
 
 
+def _messages(body, step, reasoning):
+    message = fake_messages.reply(body, step, reasoning, next(_serial))
+    return named_events(*fake_messages.events(message, _pieces)) if body.get("stream") else Raw(message)
+
+
 def _item_events(index, item):
     where = {"output_index": index, "item_id": item["id"]}
     blank, inner = {}, []
@@ -263,12 +283,12 @@ class _Connection(asyncio.Protocol):
             end = split + 4 + int(headers.get("content-length", 0))
             if len(self.buffer) < end:
                 return
-            body = None
+            body, raw = None, bytes(self.buffer[split + 4 : end])
             with suppress(ValueError):
-                body = json.loads(self.buffer[split + 4 : end].decode())
+                body = json.loads(raw.decode())
             del self.buffer[:end]
             port = self.transport.get_extra_info("peername")[1]
-            self.server._serve(self, Received(first.split()[1], headers, body, port))
+            self.server._serve(self, Received(first.split()[1], headers, body, port, raw))
 
     def send(self, response):
         if response.status:

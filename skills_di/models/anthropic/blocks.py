@@ -4,8 +4,8 @@ A reply's `native` is `{"version": 1, "author": "messages:model@host", "content"
 and the server's own blocks whole, and only the place of each text and call.
 
 The newest models bind thinking to all that came before it, and refuse it once the prompt, the tools or the window have
-changed. The request is then repeated without thinking, and its reply's `native` gets `"restart": true`. No later request
-sends the thinking from before that reply, so a change costs one refusal, and the thinking after it stays valid.
+changed. The request is then repeated without thinking, and its reply's `native` gets `"restart": true`. No later
+request sends the thinking from before that reply, so a change costs one refusal, and later thinking stays valid.
 """
 
 from collections.abc import Mapping, Sequence

@@ -21,7 +21,7 @@ def input_schema(parameters: Schema) -> Schema:
 
 
 def enforceable(root: Schema) -> Schema | None:
-    """The schema for `output_config.format`, or None if the API could not enforce it without refusing a right answer."""
+    """The schema for `output_config.format`, or None if the API could only enforce a narrower one."""
     narrowing = _Narrowing(root.get("$defs", {}))
     try:
         schema = narrowing.narrowed(root, ())

@@ -24,7 +24,7 @@ class OpenAIResponses(ServedModel):
     def _body(self, attempt: Attempt, fields: dict[str, Any]) -> bytes:
         request = attempt.request
         fields.setdefault("store", False)
-        system, messages = attempt.history(".{1,64}")
+        system, messages = attempt.history(".{1,64}", user_follows_results=True)
         items = input_items(messages, attempt.author if attempt.replays else None)
         if system and (attempt.dialect.developer_item or not request.system):
             items.insert(0, {"role": "developer" if attempt.dialect.developer_item else "system", "content": system})

@@ -14,7 +14,10 @@ from skills_di.models.served.endpoint import Endpoint
 
 _STALE_REASONING = r"thinking|signature|encrypted.content|different conversation|type .reasoning|.reasoning. item"
 _THINKING_IS_MISSING = r"expected .thinking|must start with a thinking block"
-_UNUSABLE_FORMAT = r"schema is too|grammar is too|too many (optional|union)|format\.schema|json mode cannot be combined"
+_UNUSABLE_FORMAT = (
+    r"invalid schema for response.format|format\.schema|(schema|grammar) is too|too many (optional|union)"
+    r"|json mode cannot be combined"
+)
 _UNUSABLE_FILE = r"image|pdf|document|\bfile|media|multimodal|vision|content.{0,30}string"
 _LONGEST_COMPLAINT = 2000
 
@@ -37,21 +40,25 @@ class Attempt:
     def author(self) -> str:
         return f"{self.name}@{self.endpoint.host}"
 
-    def history(self, id_rule: str = "") -> tuple[str, list[Message]]:
-        """The system prompt and the messages. Ids fit the API's own pattern `id_rule`, as well as the dialect's."""
+    def history(self, id_rule: str = "", *, user_follows_results: bool = False) -> tuple[str, list[Message]]:
+        """The system prompt and the messages, by the API's own rules and the dialect's. `id_rule` is a pattern."""
         dialect = self.dialect
         call_id = f"(?=(?:{id_rule})$)(?:{dialect.call_id})" if id_rule else dialect.call_id
-        return sendable(self.request, call_id=call_id, alternate=dialect.alternate_roles, files=dialect.files)
+        never_after = ["user"] if dialect.alternate_roles else []
+        if dialect.reply_after_results or (dialect.alternate_roles and not user_follows_results):
+            never_after.append("tool")
+        return sendable(self.request, call_id=call_id, user_never_after=never_after, files=dialect.files)
 
     def revisions(self, rejection: Rejection) -> Iterator["Attempt"]:
         """What might get past this refusal, the least loss first. Some may not change the request at all."""
         complaint = str(rejection)[:_LONGEST_COMPLAINT].lower()
-        if rejection.status in (400, 422):
+        # llama.cpp answers 500 to what its model's template refuses.
+        if rejection.status in (400, 422, 500):
+            if re.search(_UNUSABLE_FORMAT, complaint):
+                yield replace(self, request=replace(self.request, output_schema=None))
             for subject, verdict, differences in COMPLAINTS:
                 if re.search(subject, complaint) and re.search(verdict, complaint):
                     yield replace(self, dialect=replace(self.dialect, **differences))
-            if re.search(_UNUSABLE_FORMAT, complaint):
-                yield replace(self, request=replace(self.request, output_schema=None))
             if re.search(_THINKING_IS_MISSING, complaint):
                 yield replace(self, thinks=False, replays=False)
             elif re.search(_STALE_REASONING, complaint):

@@ -111,7 +111,8 @@ class Endpoint:
             if self._scoped_url or self._scoped_key:
                 raise ModelError(f"there is no API key. {self._no_scoped_key}")
             raise ModelError(
-                f"there is no API key. Set {vendor.key_variable}, or {vendor.url_variable} for a server that needs none."
+                f"there is no API key. Set {vendor.key_variable}, or {vendor.url_variable} for a server that "
+                "needs none."
             )
         for name, value in self._account.items():
             if not (value.isascii() and value.isprintable()):
