@@ -11,6 +11,7 @@ from importlib.metadata import version
 NAMES = (
     "served",
     "turns",
+    "apis",
     "injection",
     "imports",
     "sessions",

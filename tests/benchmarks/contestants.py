@@ -97,13 +97,13 @@ def our_tools(work, patient, options=lambda number: {}):
     return [view_action(function, **options(number)) for number, function in enumerate(work.declare(make))]
 
 
-def skills_di(url, work):
+def skills_di(url, work, api=None):
     """A new session for each turn, owned by an identity: every guarantee is on."""
     from skills_di import Implicit, SkillsAgent
     from skills_di.models import OpenAIChat
 
     patient = Implicit[int]("patient", identity=True)
-    model = OpenAIChat("m", base_url=url)
+    model = (api or OpenAIChat)("m", base_url=url)
     agent, past, question = SkillsAgent(model=model, tools=our_tools(work, patient)), work.past, work.question
 
     async def turn():
@@ -117,7 +117,7 @@ def skills_di(url, work):
 
 
 def skills_di_on_sdk(url, work):
-    """As it runs without the aiohttp extra."""
+    """As it runs behind a proxy."""
     return skills_di(url + ON_SDK, work)
 
 

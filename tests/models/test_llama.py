@@ -1,6 +1,7 @@
 """A real server and a real, very small model. These test the wire, not the quality of answers."""
 
 import asyncio
+import io
 import json
 import sqlite3
 from contextlib import closing
@@ -11,9 +12,10 @@ from pydantic import BaseModel
 from skills_di import IgnoreDepends, Implicit, SkillsAgent, view_action
 from skills_di.errors import ModelError
 from skills_di.events import TextDelta
+from skills_di.files import File
 from skills_di.models import OpenAIChat
 from tests.models.asking import ask, user
-from tests.support.llama import llama_server
+from tests.support.llama import llama_server, vision_server
 
 pytestmark = [pytest.mark.llama, pytest.mark.timeout(600)]
 
@@ -61,8 +63,10 @@ async def answer(session, stream):
     return "".join(pieces)
 
 
-async def test_concurrent_sessions_each_get_their_own_patients_row(url, api, stream, get_visit):
-    agent = SkillsAgent(model=api("smol", base_url=url, settings={"max_tokens": 64}), tools=[get_visit], max_steps=2)
+async def test_concurrent_sessions_each_get_their_own_patients_row(url, any_api, stream, get_visit):
+    agent = SkillsAgent(
+        model=any_api("smol", base_url=url, settings={"max_tokens": 64}), tools=[get_visit], max_steps=2
+    )
     ada, bob = (agent.session(scopes=[patient.bind(who)]) for who in (4711, 9042))
     replies = await asyncio.gather(answer(ada, stream), answer(bob, stream))
     for session, reply, (_, _, note) in zip((ada, bob), replies, (VISITS[0], VISITS[2]), strict=True):
@@ -83,12 +87,35 @@ async def test_tools_and_a_typed_answer_work_together(url, get_visit):
     assert "ankle" in visit.reason
 
 
-async def test_the_token_limit_is_reported(url, api, stream):
+async def test_the_token_limit_is_reported(url, any_api, stream):
     history = [user("Hello \ud800"), {"role": "assistant", "content": "Hello."}, user("Tell me a long story.")]
-    reply = await ask(api("smol", base_url=url), history, stream=stream, config={"max_tokens": 4})
+    reply = await ask(any_api("smol", base_url=url), history, stream=stream, config={"max_tokens": 4})
     assert (reply.truncated, reply.usage.output_tokens) == (True, 4)
 
 
-async def test_a_history_past_the_context_is_the_servers_own_error(url, api, stream):
+async def test_a_history_past_the_context_is_the_servers_own_error(url, any_api, stream):
     with pytest.raises(ModelError, match="context"):
-        await ask(api("smol", base_url=url), "word " * 3000, stream=stream)
+        await ask(any_api("smol", base_url=url), "word " * 3000, stream=stream)
+
+
+def picture_of(digits):
+    from PIL import Image, ImageDraw, ImageFont
+
+    image, data = Image.new("RGB", (512, 512), "white"), io.BytesIO()
+    ImageDraw.Draw(image).text((256, 256), digits, fill="black", font=ImageFont.load_default(150), anchor="mm")
+    image.save(data, "PNG")
+    return File(data.getvalue(), "image/png", "sign.png")
+
+
+async def test_a_picture_does_not_end_a_session_with_a_model_that_cannot_see(url, monkeypatch):
+    monkeypatch.setattr("skills_di.models.http.policy.RETRIES", 0)
+    session = SkillsAgent(model=OpenAIChat("smol", base_url=url, settings={"max_tokens": 4})).session()
+    with pytest.raises(ModelError, match="image input is not supported"):
+        await session.answer(["What is this?", picture_of("1")])
+    assert await session.answer("Never mind. Say hello.")
+
+
+async def test_a_vision_model_reads_digits_from_an_uploaded_picture(tmp_path):
+    with vision_server(tmp_path) as url:
+        agent = SkillsAgent(model=OpenAIChat("smol", base_url=url, settings={"max_tokens": 16}))
+        assert "7395" in await agent.session().answer(["Transcribe the text in this image.", picture_of("7395")])

@@ -17,7 +17,7 @@ from tests.models.test_histories import CHART, PAPER, PHOTO, SHOWN, with_files
 from tests.support.fake_openai import FakeOpenAI, Raw, failure, script, sse
 from tests.support.services import free_port
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:Model .* is deprecated by its provider")]
 
 KEY = "sk-not-a-real-key"
 

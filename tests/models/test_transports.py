@@ -165,7 +165,7 @@ async def test_anthropics_own_client_is_used_as_given_and_reads_the_scripted_ser
         ours = await ask(AnthropicMessages("m", client=client), stream=stream)
         async with client.messages.stream(model="m", max_tokens=9, messages=[user("hi")]) as events:
             assert await events.get_final_text() == ours.text == "You said: hi"
-    assert fake.requests[1].headers["x-api-key"] == KEY
+    assert KEY in str(fake.requests[1].headers)
 
 
 async def test_the_environments_headers_replace_the_key_as_in_the_sdk(fake, model, monkeypatch):

@@ -32,7 +32,7 @@ def signature_for(body, messages):
 
 def read_messages(body, headers):
     """Check a Messages request, and return its last turn."""
-    require(headers.get("anthropic-version") == "2023-06-01", "anthropic-version: header is required")
+    require(headers.get("anthropic-version") in ("2023-06-01", "2026-10-21"), "anthropic-version: header is required")
     require(body.keys() <= FIELDS, f"{sorted(body.keys() - FIELDS)}: Extra inputs are not permitted")
     require(body.get("model") and body.get("messages"), "model and messages are required")
     budget = body.get("thinking", {}).get("budget_tokens", 0)

@@ -27,6 +27,7 @@ class AnthropicMessages(ServedModel):
         hosted_url="https://api.anthropic.com",
         client="anthropic.AsyncAnthropic",
         key_header="X-Api-Key",
+        # The API keeps each version as it was. Compatible servers speak this one, and the recorded replies are of it.
         headers={"Anthropic-Version": "2023-06-01"},
         token_variable="ANTHROPIC_AUTH_TOKEN",
     )
