@@ -1,10 +1,9 @@
 """Adding bundles to an offer. Where two tools have one name, the later is left out."""
 
-from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
-from functools import lru_cache, partial
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
+from typing import Any, TypeVar, cast
 
-from skills_di.injection.running.threads import lock
 from skills_di.tools.audit.logs import logger
 from skills_di.tools.blueprint import Blueprint
 from skills_di.tools.bundles import Bundle
@@ -18,20 +17,26 @@ _FEW_TOOLS = 32
 
 
 class Recent:
-    """What was made of the latest large sets of shelved tools, so that a turn need not go through each tool."""
+    """What was made of the latest large sets of shelved tools, so that a turn need not go through each tool.
+
+    Keys are compared and not hashed: two sequences of the same objects are found equal without a visit to any of them.
+    """
 
     def __init__(self) -> None:
-        self._made: dict[Hashable, Any] = {}
+        self._entries: list[tuple[object, Any]] = []
+        """The latest first. It is replaced and never changed, so a race between threads only loses an entry."""
 
-    def get(self, key: Hashable, tools: int, make: Callable[[], T]) -> T:
-        if tools < _FEW_TOOLS:
-            return make()
-        made: T = self._made.get(key) or make()
-        with lock:
-            self._made.pop(key, None)
-            self._made[key] = made
-            # Dropped after the lock is released, as that may run finalisers.
-            _oldest = self._made.pop(next(iter(self._made))) if len(self._made) > _MOST_SETS else None
+    def find(self, key: object) -> Any:
+        entries = self._entries
+        for position, entry in enumerate(entries):
+            if entry[0] == key:
+                self._entries = [entry, *entries[:position], *entries[position + 1 :]]
+                return entry[1]
+        return None
+
+    def keep(self, key: object, tools: int, made: T) -> T:
+        if tools >= _FEW_TOOLS:
+            self._entries = [(key, made), *self._entries[: _MOST_SETS - 1]]
         return made
 
 
@@ -43,17 +48,19 @@ def gathered(offer: Offer, bundles: Sequence[Bundle], source: str, recent: Recen
     offer = offer.with_tools(*_merged(by_shelf.pop(None), offer.holds, source))
     for key, shelved in by_shelf.items():
         assert key is not None
-        contents = tuple((bundle.tools, bundle.instructions) for bundle in shelved)
-        count, make = sum(len(bundle.tools) for bundle in shelved), partial(_stock, offer, shelved, source)
-        stock = recent.get((contents, offer.read_only), count, make)
+        stock = _stock(shelved, frozenset(), offer.read_only, source, recent)
         if taken := offer.shared_names(stock):
-            stock = recent.get((contents, offer.read_only, taken), count, partial(make, taken))
+            stock = _stock(shelved, taken, offer.read_only, source, recent)
         offer = offer.with_shelves(stocks=(Stock(key, stock),))
     return offer.with_shelves(shelves=tuple(shelf for bundle in bundles if bundle.held for shelf in bundle.shelves))
 
 
-def _stock(offer: Offer, bundles: Iterable[Bundle], source: str, taken: Collection[str] = ()) -> Offer:
-    return Offer(*_merged(bundles, taken.__contains__, source), read_only=offer.read_only)
+def _stock(bundles: list[Bundle], taken: frozenset[str], read_only: bool, source: str, recent: Recent) -> Offer:
+    key = taken, read_only, [(bundle.tools, bundle.instructions) for bundle in bundles]
+    if (stock := recent.find(key)) is None:
+        stock = Offer(*_merged(bundles, taken.__contains__, source), read_only=read_only)
+        recent.keep(key, len(stock.tools), stock)
+    return cast(Offer, stock)
 
 
 def _merged(

@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Set
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property
 from types import FunctionType, MethodType
 from typing import Any
 
@@ -11,11 +11,12 @@ from fast_depends.dependencies import Dependant
 
 from skills_di.errors import DeclarationError
 from skills_di.injection.callables.signatures import LIFETIME, name_of
+from skills_di.injection.markers import IgnoreDepends
 from skills_di.injection.plans.graph import Node, Source, same_value
+from skills_di.injection.plans.injector import Plan
 from skills_di.injection.settings import Setting
-from skills_di.injection.state import Scope
 from skills_di.tools.bundles import Bundle, Place, PlacedLoader, parts_of
-from skills_di.tools.calling.frame import Frame
+from skills_di.tools.calling.frame import Frame, active
 from skills_di.tools.gathering import Recent, gathered
 from skills_di.tools.offer import Offer
 from skills_di.tools.setups import Setup, Setups
@@ -65,24 +66,34 @@ class ScopedTools:
 
     async def add_to(self, offer: Offer, frame: Frame) -> Offer:
         """The offer with what the loader gives this frame. Its skills stay set up at least until the frame ends."""
-        level = self._lifetime(frame.scope_now())
-        reader = self._readers.get(level) or self._readers.setdefault(level, self._reader(level))
+        plan = self.setting.plan(frame.scope_now())
+        if plan.needs_run:
+            level = _lifetime(plan)
+            reader = self._readers.get(level) or self._readers.setdefault(level, self._reader(level))
+        elif (bundle := self._plain_tools(await frame.hold(self.setting), self._recent)) is not None:
+            # There is nothing to close, so no task has to hold it.
+            return gathered(offer, [bundle], self.name, self._recent)
+        else:
+            reader = self._reader_of_loaded
         value: _Value = await frame.hold(reader)
         offer = gathered(offer, [await given.ready(frame) for given in value.given], self.name, value.recent)
         for loader in value.loaders:
             offer = await loader.add_to(offer, frame)
         return offer
 
-    def _lifetime(self, scope: Scope) -> str | None:
-        """That of the loader's value under this scope. An override may have changed it."""
-        (parameter,) = self.setting.plan(scope).nodes.values()
-        node: Node = parameter.inputs[0][1]
-        while node.target is same_value:
-            node = node.inputs[0][1]
-        return node.target.level if node.source is Source.KEPT else None
+    @cached_property
+    def _reader_of_loaded(self) -> Setting:
+        """For a value that the frame has loaded already."""
 
-    def _reader(self, level: str | None) -> Setting:
-        async def read(_: object, given: Any = self.setting.marker) -> AsyncIterator[_Value]:
+        async def loaded() -> Any:
+            now = active.get()
+            assert now is not None
+            return await now.frame.hold(self.setting)
+
+        return self._reader(None, IgnoreDepends(loaded))
+
+    def _reader(self, level: str | None, marker: Dependant | None = None) -> Setting:
+        async def read(_: object, given: Any = marker or self.setting.marker) -> AsyncIterator[_Value]:
             value = _Value(self._recent if level is None else Recent())
             async with AsyncExitStack() as stack:
                 for part in self._parts(given, value.recent):
@@ -100,12 +111,21 @@ class ScopedTools:
         return Setting(MethodType(read, self), "skills", self.setting.use.injector.subject)
 
     def _parts(self, given: Any, recent: Recent) -> Iterable[Bundle | PlacedLoader]:
-        if self._place.shelf is not None and type(given) in (list, tuple) and set(map(type, given)) <= _PLAIN:
-            return [recent.get(tuple(given), len(given), partial(self._one_bundle, given))]
+        if (bundle := self._plain_tools(given, recent)) is not None:
+            return [bundle]
         return (part for item in self._items(given) for part in parts_of(item, self._place))
 
-    def _one_bundle(self, tools: Iterable[Any]) -> Bundle:
-        return Bundle(tuple(map(as_tool, tools)), self.name).at(self._place)
+    def _plain_tools(self, given: Any, recent: Recent) -> Bundle | None:
+        """The value as one bundle, if it is None, or a list that has only functions and `Tool`s."""
+        given = () if given is None else given
+        if type(given) not in (list, tuple):
+            return None
+        bundle: Bundle | None = recent.find(given)
+        if bundle is None and set(map(type, given)) <= _PLAIN:
+            bundle = Bundle(tuple(map(as_tool, given)), self.name).at(self._place)
+            if self._place.shelf is not None:
+                recent.keep(given[:], len(given), bundle)
+        return bundle
 
     async def _use(self, bundle: Bundle, stack: AsyncExitStack) -> _Given:
         if bundle.skill is None or id(bundle.skill) in self._setups.declared:
@@ -124,3 +144,12 @@ class ScopedTools:
                 f"`{self.name}` gave a {type(given).__name__}. "
                 "A loader in skills= or tools= gives a skill, a tool, a list of them or None."
             )
+
+
+def _lifetime(plan: Plan) -> str | None:
+    """That of the loader's value under this plan's scope. An override may have changed it."""
+    (parameter,) = plan.nodes.values()
+    node: Node = parameter.inputs[0][1]
+    while node.target is same_value:
+        node = node.inputs[0][1]
+    return node.target.level if node.source is Source.KEPT else None

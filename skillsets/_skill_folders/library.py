@@ -13,7 +13,7 @@ from skillsets._skill_folders.front_matter import Unusable
 _DEEPEST = 4
 _MOST_SKILLS = 1000
 _MOST_ENTRIES = 20_000
-_FEW_PATHS = 64
+_FEW_PATHS = 16
 _TRUSTED_SECONDS = 1.0
 _TICK_NS = 20_000_000
 """A file system's clock is coarse, so a second change this soon after a first may leave the same time."""
@@ -26,6 +26,7 @@ class Library:
 
     def __init__(self, root: str) -> None:
         self._checked_at, started = time.monotonic(), time.time_ns()
+        self._root = root
         self._stamps = {root: _stamp(root)}
         found = self._read(Path(os.path.realpath(root)))
         # A folder that was copied keeps the name of the original, which has the better claim to it.
@@ -37,7 +38,8 @@ class Library:
         """`is_current`, but quick enough for the event loop. False may mean that it would take too long to tell."""
         if len(self._stamps) <= _FEW_PATHS:
             return self.is_current()
-        return not self._is_unsure and time.monotonic() - self._checked_at < _TRUSTED_SECONDS
+        is_recent = time.monotonic() - self._checked_at < _TRUSTED_SECONDS
+        return is_recent and not self._is_unsure and _stamp(self._root) == self._stamps[self._root]
 
     def is_current(self) -> bool:
         if self._is_unsure or any(_stamp(path) != stamp for path, stamp in self._stamps.items()):

@@ -1,6 +1,5 @@
 """Ranking one set of tools against a query."""
 
-import heapq
 from collections.abc import Sequence
 
 from skills_di import Tool
@@ -32,7 +31,7 @@ class ToolIndex:
             scores = {at: scores.get(at, 0) / top + (near - least) / spread for at, near in enumerate(nearness)}
         if (named := self._positions.get(query.strip(), self._positions.get(_plain(query)))) is not None:
             scores[named] = float("inf")
-        return heapq.nlargest(limit, sorted(scores), key=scores.__getitem__)
+        return sorted(sorted(scores), key=scores.__getitem__, reverse=True)[:limit]
 
 
 def _plain(name: str) -> str:

@@ -1,6 +1,8 @@
 """The `ToolSearch` skill."""
 
+import hashlib
 import logging
+from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Annotated, Any
@@ -19,6 +21,8 @@ from skillsets._tool_search.meaning import Vectors
 logger = logging.getLogger("skills_di")
 
 _MOST_INDEXES = 64
+_MOST_KEYS = 16
+_FEW_TOOLS = 100
 _LONGEST_QUERY = 2000
 _QUICK_QUERY = 200
 """Up to this length, ranking by keywords takes less time than going to a thread and back."""
@@ -46,6 +50,7 @@ class ToolSearch(SkillSet):
             if not isinstance(items, Iterable) or isinstance(items, str) or hasattr(items, "prefixed"):
                 raise DeclarationError(f"{name}= takes a list, as in ToolSearch({name}=[...]).")
         self._shelf = Shelf("tools", [*skills, *tools])
+        self._keys: deque[tuple[Sequence[Tool], str]] = deque(maxlen=_MOST_KEYS)
         self._indexes: Latest[str, ToolIndex] = Latest(_MOST_INDEXES)
         self._matrices: Latest[tuple[str, str], Any] = Latest(_MOST_INDEXES)
         self._vectors = None if embedder is None else Vectors()
@@ -79,12 +84,22 @@ class ToolSearch(SkillSet):
         if not (tools and query.strip()):
             return []
         # A tool that this scope may not call is not in the index, so it cannot even change the order of the others.
-        key = "".join([tool.version for tool in tools])
+        key = self._key_of(tools)
         if embedder is None and len(query) <= _QUICK_QUERY and (index := self._indexes.find(key)):
             best = index.best(query, limit)
         else:
             best = await to_thread.run_sync(self._rank, key, tools, query, limit, embedder, abandon_on_cancel=True)
         return [tools[position] for position in best]
+
+    def _key_of(self, tools: Sequence[Tool]) -> str:
+        """The same for the same definitions. Telling that they are the very tools of an earlier search is quicker."""
+        for earlier, key in tuple(self._keys):
+            if earlier is tools or earlier == tools:
+                return key
+        key = hashlib.sha256("".join([tool.version for tool in tools]).encode()).hexdigest()
+        if len(tools) > _FEW_TOOLS:
+            self._keys.appendleft((tools, key))
+        return key
 
     def _rank(self, key: str, tools: Sequence[Tool], query: str, limit: int, embedder: Embedder | None) -> list[int]:
         index = self._indexes.find_or_make(key, partial(ToolIndex, tools))
