@@ -59,7 +59,8 @@ def _implicit(name: str, runtime: Runtime) -> Implicit[Any]:
         case [implicit]:
             return implicit
         case []:
-            hint = nearest(name, (implicit.name for implicit in all_implicits())) or "The target has none."
+            names = (implicit.name for implicit in all_implicits() if not implicit.name.startswith("skills_di."))
+            hint = nearest(name, names) or "The target has none."
             raise Failure(Exit.USAGE, f"there is no implicit named `{name}`. {hint}")
     raise Failure(Exit.USAGE, f"several implicits are named `{name}`, and no tool says which it uses. Rename one.")
 

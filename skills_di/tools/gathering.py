@@ -51,8 +51,8 @@ def gathered(offer: Offer, bundles: Sequence[Bundle], source: str, recent: Recen
         stock = _stock(shelved, frozenset(), offer.read_only, source, recent)
         if taken := offer.shared_names(stock):
             stock = _stock(shelved, taken, offer.read_only, source, recent)
-        offer = offer.with_shelves(stocks=(Stock(key, stock),))
-    return offer.with_shelves(shelves=tuple(shelf for bundle in bundles if bundle.held for shelf in bundle.shelves))
+        offer = offer.with_stock(Stock(key, stock), lasting=len(stock.tools) >= _FEW_TOOLS)
+    return offer.with_shelves(tuple(shelf for bundle in bundles if bundle.held for shelf in bundle.shelves))
 
 
 def _stock(bundles: list[Bundle], taken: frozenset[str], read_only: bool, source: str, recent: Recent) -> Offer:

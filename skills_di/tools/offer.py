@@ -1,10 +1,11 @@
 """`Offer`: the tools and instructions of one scope. Everything lists and finds tools through one."""
 
 import difflib
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, MutableMapping, Sequence
 from functools import cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 from skills_di.errors import ToolError
 from skills_di.injection.implicit import Implicit, implicits_set_by
@@ -153,10 +154,19 @@ class Offer:
     def with_tools(self, more: Mapping[str, Blueprint], guidance: Sequence[Guidance] = ()) -> "Offer":
         return self._with({**self._all, **more}, (*self._guidance, *guidance)) if more or guidance else self
 
-    def with_shelves(self, shelves: tuple[Placed, ...] = (), stocks: tuple[Stock, ...] = ()) -> "Offer":
-        if not (shelves or stocks):
-            return self
-        return self._with(self._all, self._guidance, shelves=self.shelves + shelves, stocks=self.stocks + stocks)
+    def with_shelves(self, shelves: tuple[Placed, ...]) -> "Offer":
+        return self._with(self._all, self._guidance, shelves=self.shelves + shelves) if shelves else self
+
+    def with_stock(self, stock: Stock, *, lasting: bool) -> "Offer":
+        """If the stock is `lasting`, so is the result: the next turn then has nothing to check or list afresh."""
+        joined = stock.offer._joined_to if lasting else {}  # noqa: SLF001
+        if (offer := joined.get(self)) is None or offer.stocks[-1] != stock:
+            offer = joined[self] = self._with(self._all, self._guidance, stocks=(*self.stocks, stock))
+        return offer
+
+    @cached_property
+    def _joined_to(self) -> MutableMapping["Offer", "Offer"]:
+        return WeakKeyDictionary()
 
     def with_texts(self, texts: tuple[str, ...]) -> "Offer":
         if not any(shelf.instructions or shelf.preview for shelf in self.shelves):

@@ -52,7 +52,7 @@ def searching(url, **declared):
 
 
 async def figures(url, turns, target=None):
-    costs = await compare({"": calling(url, tools=our_tools(PLAIN, patient)), **turns}, True, rounds=15, seconds=0.1)
+    costs = await compare({"": calling(url, tools=our_tools(PLAIN, patient)), **turns}, True, rounds=21, seconds=0.1)
     for name in turns:
         ratio = costs[name] / costs[""]
         result = f"{costs[name] * 1e3:.2f} ms, {ratio:.2f}x the turn with 20 plain tools"
@@ -76,18 +76,19 @@ async def measure():
         "each with its own condition": many_tools(lambda number: is_known()),
     }
     with in_process() as url, TemporaryDirectory() as root:
-        for verb, turn in (("calls one of", calling), ("searches", searching)):
+        # The plain turn does no work to set against a search, so only the first kind has a target.
+        for verb, turn, target in (("calls one of", calling, 1.3), ("searches", searching, None)):
             turns = {
                 f"A turn that {verb} 1,234 searchable tools, {name}": turn(url, skills=[ToolSearch(tools=source)])
                 for name, source in sources.items()
             }
-            async for figure in figures(url, turns, 1.3):
+            async for figure in figures(url, turns, target):
                 yield figure
         plain, turns = our_tools(PLAIN, patient), {}
         for count in (20, 200):
             folder = skill_folders(Path(root), count)
             for name, given in (("a folder", folder), ("a loader", lambda folder=folder: folder)):
-                turns[f"The same with {count} skills from {name}"] = calling(
+                turns[f"A turn with those and {count} skills from {name}"] = calling(
                     url, tools=plain, skills=[SkillFolders(given)]
                 )
         async for figure in figures(url, turns):

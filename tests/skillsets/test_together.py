@@ -86,6 +86,7 @@ def test_using_memory_and_importing_knowledge_load_no_heavy_dependency():
         ("sqlalchemy", "Database", "sqlite"),
         ("sqlalchemy", "sql_notes('sqlite:///x.db')", "sqlite"),
         ("psycopg", "Database('postgresql://127.0.0.1/x')", "postgres"),
+        ("yaml", "SkillFolders", "skill-folders"),
         ("qdrant_client", "Knowledge()", "knowledge"),
         ("fastembed", "embedder().embed(['x'])", "knowledge"),
     ],

@@ -5,9 +5,20 @@ import json
 
 import pytest
 
-from skills_di import ApprovalRequired, IgnoreDepends, Implicit, SkillSet, lifetime, scope, tool_method, view_action
+from skills_di import (
+    ApprovalRequired,
+    IgnoreDepends,
+    Implicit,
+    Limits,
+    SkillSet,
+    lifetime,
+    scope,
+    tool_method,
+    view_action,
+)
 from skills_di.errors import LimitExceeded, SkillsError, UnboundError
-from skills_di.testing import ScriptedModel
+from skills_di.testing import ScriptedModel, call
+from skillsets import SkillFolders, ToolSearch
 from tests.integrations.clinic import API_KEY, api_key, patient
 from tests.integrations.practice import DOCTOR, INSTRUCTIONS, TOOLS, VISITOR, Pharmacy, Reception, own_skill
 from tests.support.fake_openai import script
@@ -130,3 +141,17 @@ async def test_each_step_tears_its_skills_down_before_it_closes_what_they_use(se
     remote, _ = await serve(skills=[IgnoreDepends(desk)], require=[patient])
     assert json.loads(await session_of(remote, DOCTOR).answer(script([("last_event", {})]))) == ["setup"]
     assert events == ["connect", "setup", "teardown", "disconnect"] * 4  # Open, chat, call and chat.
+
+
+async def test_what_one_step_finds_and_loads_reaches_later_steps_of_that_session(serve, tmp_path):
+    def reply(request):
+        if request.messages[-1]["content"] == "Search":
+            return [call("find_tools", query="parcel"), call("load_skill", name="returns")]
+        return json.dumps([[tool.name for tool in request.tools][3:], "Thirty days." in request.system])
+
+    (tmp_path / "SKILL.md").write_text("---\nname: returns\ndescription: Returns.\n---\nThirty days.")
+    skills = [ToolSearch(tools=[view_action(name="track_parcel")(lambda: None)]), SkillFolders(tmp_path)]
+    remote, _ = await serve(model=lambda: ScriptedModel(reply), skills=skills, limits=Limits(history_messages=1))
+    assert json.loads(await session_of(remote, DOCTOR).answer("Search")) == [["track_parcel"], False]
+    assert json.loads(await session_of(remote, DOCTOR).answer("Hi")) == [["track_parcel"], True]
+    assert json.loads(await session_of(remote, VISITOR).answer("Hi")) == [[], False]
