@@ -21,7 +21,7 @@ from skills_di.errors import DeclarationError, UnboundError, UsageError
 from skills_di.manifest import Manifest
 from skills_di.prompts import Template
 from skills_di.testing import ScriptedModel, call
-from skillsets import Embedder, ToolSearch
+from skillsets import Embedder, OpenAPI, ToolSearch
 from skillsets._tool_search import skill as module
 from tests.skillsets.asking import ask, org, refusal
 from tests.support.services import ROOT
@@ -392,3 +392,13 @@ async def test_mcp_lists_only_the_search_and_runs_any_tool():
         assert [each.name for each in (await client.list_tools()).tools] == ["find_tools"]
         assert "track_parcel" in (await client.call_tool("find_tools", {"query": "parcel"})).content[0].text
         assert (await client.call_tool("track_parcel", {})).content[0].text == "track_parcel ran"
+
+
+async def test_an_apis_operations_are_found_by_their_summaries():
+    summaries = {"list": "Show the open tickets.", "stats": "Count the visitors."}
+    paths = {f"/{name}": {"get": {"operationId": name, "summary": text}} for name, text in summaries.items()}
+    api = OpenAPI({"openapi": "3.1.0", "paths": paths}, base_url="http://127.0.0.1")
+    async with Toolbox(skills=[ToolSearch(skills=[api.prefixed("crm")])]) as toolbox:
+        view = toolbox.scoped()
+        assert await found(view, "ticket") == ["crm_list"]
+        assert await listed(view) == ["find_tools", "crm_list"]
