@@ -76,8 +76,11 @@ VALUES_ONLY = {
     "from_file": (Snippets.from_file, "path"),
     "MemoryStore": (MemoryStore, "max_logs"),
     "open_store": (open_store, "url"),
-    "MCPSkill": (late("mcp.MCPSkill", server=URL), "server tools trust_hints timeout connect_timeout headers env"),
-    "MCPApp": (late("mcp.MCPApp", toolbox=Toolbox()), "name allowed_hosts allowed_origins"),
+    "MCPSkill": (
+        late("mcp.MCPSkill", server=URL),
+        "tools trust_hints timeout connect_timeout max_connections idle_timeout",
+    ),
+    "MCPApp": (late("mcp.MCPApp", toolbox=Toolbox()), "name allowed_hosts allowed_origins authorization_servers"),
     "serve_http": (late("mcp.serve_http", toolbox=Toolbox()), "host port name"),
     "serve_stdio": (late("mcp.serve_stdio", toolbox=Toolbox()), "name"),
     "langchain": (late("langchain.as_tools", toolbox=Toolbox()), "pause"),

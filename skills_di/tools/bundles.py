@@ -8,6 +8,7 @@ from fast_depends.dependencies import Dependant
 from skills_di.errors import DeclarationError
 from skills_di.injection.settings import is_marker, marker_for
 from skills_di.injection.state import Variable
+from skills_di.tools.live import for_loaders
 from skills_di.tools.offer import Placed
 from skills_di.tools.shelf import Shelf, contents_of
 from skills_di.tools.skillset import Prefixed, Skill, SkillSet, instructions_of, tools_of
@@ -22,6 +23,8 @@ class Place(NamedTuple):
     prefix: str = ""
     shelf: str | None = None
     """The key of the shelf that it is on."""
+    is_scoped: bool = False
+    """True if a loader gave it, or gave a skill that holds it."""
 
 
 class Bundle(NamedTuple):
@@ -72,12 +75,12 @@ class PlacedLoader(NamedTuple):
 def parts_of(item: Addable, place: Place) -> Iterator[Bundle | PlacedLoader]:
     """The item itself, and then whatever it holds, at any depth."""
     if is_marker(item):
-        yield PlacedLoader(marker_for(item), place)
+        yield PlacedLoader(marker_for(item), place._replace(is_scoped=True))
         return
     if isinstance(item, Prefixed):
         yield from parts_of(item.skill, place._replace(prefix=f"{place.prefix}{item.prefix}_"))
         return
-    yield (bundle := bundle_of(item).at(place))
+    yield (bundle := bundle_of(for_loaders(item) if place.is_scoped else item).at(place))
     for held in bundle.held:
         if not isinstance(held, Shelf):
             yield from parts_of(held, place)

@@ -14,7 +14,8 @@ from skills_di.tools.bundles import Addable, Bundle, Place, parts_of
 from skills_di.tools.calling.frame import Frame
 from skills_di.tools.calling.runtime import Runtime
 from skills_di.tools.disclosure import disclosed
-from skills_di.tools.gathering import Recent, gathered
+from skills_di.tools.gathering import Recent, gathered, warn_of_clash
+from skills_di.tools.live import watch
 from skills_di.tools.offer import Guidance, Offer
 from skills_di.tools.scoped import ScopedTools
 from skills_di.tools.setups import Setups
@@ -31,6 +32,8 @@ class Catalog:
         self.loaders: list[ScopedTools] = []
         self.setups: list[Kept] = []
         """A declared skill's `setup` is a value that the agent keeps: made once, and undone when the agent closes."""
+        self.watchers: list[Callable[[], None]] = []
+        """Each is called, on any thread, when the declared tools or loaders have changed."""
         self._scoped_setups = Setups(runtime.keeper)
         self._bundles: list[Bundle] = []
         self._sources: dict[str, Bundle] = {}
@@ -52,7 +55,24 @@ class Catalog:
                 self._scoped_setups.declared[id(bundle.skill)] = bundle.skill
             if bundle.skill is not None and bundle.needs_setup:
                 self.setups.append(Kept("agent", self._lifecycle(bundle.skill, len(self._bundles) - 1)))
+        self._note_change()
+
+    def _note_change(self) -> None:
         self._offers = {}
+        for watcher in self.watchers:
+            watcher()
+
+    def _follow_change(self, position: int) -> None:
+        """A server has changed its tools. A clash is nobody's mistake here, so it costs only the newcomer."""
+        before = self._bundles[position]
+        after, taken = before.read_again(), self.tools.keys() - before.names
+        for name in taken.intersection(after.names):
+            warn_of_clash(type(before.skill).__name__, name)
+        after = after._replace(tools=tuple(tool for tool in after.tools if tool.name not in taken))
+        if after.tools != before.tools:
+            self._register([after], replacing=before.names)
+            self._bundles[position] = after
+            self._note_change()
 
     def _register(self, bundles: list[Bundle], implicits: Iterable[object] = (), replacing: Iterable[str] = ()) -> None:
         tools, sources = self.tools.copy(), self._sources.copy()
@@ -81,6 +101,7 @@ class Catalog:
                 before = self._bundles[position]
                 self._register([after := before.read_again()], replacing=before.names)
                 self._bundles[position], self._offers = after, {}
+                watch(skill, lambda: self._follow_change(position))
             except BaseException:
                 await skill.teardown()
                 raise

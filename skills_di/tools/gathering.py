@@ -72,7 +72,7 @@ def _merged(
         names = []
         for tool in map(blueprint_of, bundle.tools):
             if tool.name in tools or is_taken(tool.name):
-                _warn_of_clash(source, tool.name)
+                warn_of_clash(source, tool.name)
             else:
                 tools[tool.name] = tool
                 names.append(tool.name)
@@ -82,5 +82,5 @@ def _merged(
 
 
 @lru_cache(maxsize=256)
-def _warn_of_clash(loader: str, tool: str) -> None:
+def warn_of_clash(loader: str, tool: str) -> None:
     logger.warning("`%s` gave a tool named `%s`, which is left out: an earlier tool has that name.", loader, tool)

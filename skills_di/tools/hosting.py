@@ -10,7 +10,7 @@ from skills_di.injection.scopes import Scopes
 from skills_di.plain_arguments import require_values
 from skills_di.tools.audit.logs import logger, report
 from skills_di.tools.blueprint import Blueprint
-from skills_di.tools.calling.current import random_call_id
+from skills_di.tools.calling.current import progress, random_call_id
 from skills_di.tools.calling.frame import Frame, open_frames
 from skills_di.tools.calling.gates import Approver, Gate, TicketGate
 from skills_di.tools.calling.identity import identities_in_scope, require_identities
@@ -18,7 +18,8 @@ from skills_di.tools.calling.policy import Decision, denial
 from skills_di.tools.calling.runtime import Runtime
 from skills_di.tools.calling.screening import Attempt
 from skills_di.tools.kinds.function import declared_options
-from skills_di.tools.kinds.schema import Keywords
+from skills_di.tools.kinds.schema import Keywords, schema_blueprints
+from skills_di.tools.live import LiveSkill
 from skills_di.tools.offer import Offer, unknown_tool
 from skills_di.tools.options import Approval
 from skills_di.tools.results import UNKNOWN, Finished, Paused, ToolResult
@@ -41,6 +42,7 @@ __all__ = [
     "Frame",
     "Gate",
     "Keywords",
+    "LiveSkill",
     "Offer",
     "Paused",
     "Pin",
@@ -65,10 +67,12 @@ __all__ = [
     "identities_in_scope",
     "logger",
     "open_frames",
+    "progress",
     "random_call_id",
     "read_arguments",
     "report",
     "require_identities",
+    "schema_blueprints",
     "unknown_tool",
     "view_of",
     "with_view",

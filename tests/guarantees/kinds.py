@@ -213,14 +213,21 @@ async def agent_tool(cell, writes, **options):
     return {"tools": [callee.as_tool(name="act", **options)]}
 
 
-async def mcp_tool(cell, writes, **options):
+async def mcp_tool(cell, writes, headers=None, **options):
     from skills_di.integrations.mcp import MCPSkill
 
     probe = cell.probe
     pins = {"who": patient, "token": api_key, "link": probe.link, "account": probe.account}
     app = third_party_app(probe, writes, pins)
     url = await cell.keep(cell.servers.mounted(app, app.router.lifespan_context(app)))
-    return {"skills": [MCPSkill(url, pin=pins, trust_hints=True, **options)]}
+    return {"skills": [MCPSkill(url, pin=pins, trust_hints=True, headers=headers, **options)]}
+
+
+async def tenants_mcp_tool(cell, writes, **options):
+    def headers(who=WHO, token=TOKEN):
+        return {"x-patient": str(who), "authorization": f"Bearer {token}"}
+
+    return await mcp_tool(cell, writes, headers, **options)
 
 
 def third_party_app(probe, writes, pinned):
@@ -298,6 +305,7 @@ KINDS = [
     Kind("code", code_tool, inner="inner", slow=True),
     Kind("agent", agent_tool, argument="question", inner="inner", can_view=False, has_tables=False, delegates=True),
     Kind("openapi", openapi_tool, has_tables=False, remote=True, slow=True, variant=True),
+    Kind("mcp_tenants", tenants_mcp_tool, has_tables=False, remote=True, slow=True, scoped=True, variant=True),
     Kind("mcp_skill", mcp_tool, has_tables=False, remote=True, slow=True),
     Kind("snippets", snippets, argument="key", can_write=False, has_options=False, has_tables=False),
 ]

@@ -1,6 +1,7 @@
 """Real MCP servers on loopback, and the official client."""
 
 import asyncio
+import inspect
 import socket
 from contextlib import asynccontextmanager
 
@@ -71,3 +72,48 @@ def answering(action, content=None, asked=None):
 def text_of(result):
     (block,) = result.content
     return block.text
+
+
+async def eventually(condition):
+    """Wait for something that happens in the background. The test's own timeout ends a wait in vain."""
+    while not ((await held) if inspect.isawaitable(held := condition()) else held):
+        await asyncio.sleep(0.02)
+
+
+class RawServer:
+    """A server of 2025-11-25 with no library behind it, so that it can say what no SDK would let it."""
+
+    def __init__(self, tools=({"name": "t", "inputSchema": {"type": "object"}},), result=None):
+        self.tools, self.result = list(tools), result or {"content": [{"type": "text", "text": "fine"}]}
+        self.sessions, self.opened, self.calls = set(), 0, 0
+        self.unknown_session, self.refusal = 404, None
+
+    async def __call__(self, scope, receive, send):
+        from starlette.requests import Request
+
+        if scope["type"] == "http":
+            await (await self.respond(Request(scope, receive)))(scope, receive, send)
+
+    async def respond(self, request):
+        from starlette.responses import JSONResponse, Response
+
+        if request.method != "POST":
+            return Response(status_code=405)
+        message, session = await request.json(), request.headers.get("mcp-session-id")
+        if message["method"] == "initialize":
+            self.opened += 1
+            self.sessions.add(session := str(self.opened))
+            result = {"protocolVersion": "2025-11-25", "capabilities": {}, "serverInfo": {"name": "r", "version": "1"}}
+        elif session not in self.sessions:
+            return Response(status_code=self.unknown_session if session else 400)
+        elif message["method"] == "tools/call":
+            self.calls += 1
+            if self.refusal is not None:
+                return self.refusal
+            result = self.result
+        else:
+            result = {"tools": self.tools}
+        if "id" not in message:
+            return Response(status_code=202)
+        reply = {"jsonrpc": "2.0", "id": message["id"], "result": result}
+        return JSONResponse(reply, headers={"mcp-session-id": session})

@@ -110,7 +110,7 @@ async def test_a_result_that_is_cut_or_breaks_its_type_still_arrives_as_text(val
 async def test_a_request_with_no_identity_is_refused(toolbox, body, version):
     async with listening(mcp_app(toolbox, identify=identify)) as url, http_client(ACCEPT) as http:
         response = await http.post(url, json=body, headers={"mcp-protocol-version": version})
-    assert (response.status_code, response.headers["www-authenticate"]) == (401, "Bearer")
+    assert (response.status_code, response.headers["www-authenticate"].split()[0]) == (401, "Bearer")
 
 
 async def test_a_hook_that_fails_or_names_no_identity_lets_nobody_in(toolbox):

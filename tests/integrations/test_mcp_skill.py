@@ -36,7 +36,7 @@ async def third_party():
 
 
 @asynccontextmanager
-async def echoing(schemas=None, *, page=None, result=None):
+async def echoing(schemas=None, *, page=None):
     """A server whose tools have these schemas, and return their arguments."""
     from mcp import types
     from mcp.server import Server
@@ -47,7 +47,7 @@ async def echoing(schemas=None, *, page=None, result=None):
         return types.ListToolsResult(tools=tools, next_cursor=cursor)
 
     async def call_tool(context, params):
-        return result or types.CallToolResult(content=[types.TextContent(text=json.dumps(params.arguments))])
+        return types.CallToolResult(content=[types.TextContent(text=json.dumps(params.arguments))])
 
     async with listening(Server("echo", on_list_tools=list_tools, on_call_tool=call_tool).streamable_http_app()) as url:
         yield url
@@ -241,30 +241,10 @@ async def test_every_page_is_listed_and_similar_names_stay_apart():
 
 @pytest.mark.parametrize("following", [lambda cursor: "same", lambda cursor: f"{cursor}+"])
 async def test_a_list_that_never_ends_is_an_error(following, monkeypatch):
-    monkeypatch.setattr("skills_di.integrations.mcp.client.MOST_PAGES", 5)
+    monkeypatch.setattr("skills_di.integrations.mcp.listing.MOST_PAGES", 5)
     async with echoing(page=lambda cursor: ({}, following(cursor))) as url:
         with pytest.raises(UsageError, match="does not end"):
             await Toolbox(skills=[skill(url)]).call("any")
-
-
-async def test_each_kind_of_result_becomes_text():
-    from mcp import types
-
-    blocks = [
-        types.TextContent(text="a"),
-        types.ImageContent(data="AAAA", mime_type="image/png"),
-        types.ResourceLink(name="b", uri="notes://b"),
-        types.EmbeddedResource(resource=types.TextResourceContents(uri="notes://c", text="c")),
-    ]
-    cases = {
-        "a\n[image, not shown]\n[resource: notes://b]\nc": types.CallToolResult(content=blocks),
-        '{"n":1}': types.CallToolResult(content=[], structured_content={"n": 1}),
-        "Error: a": types.CallToolResult(content=blocks[:1], is_error=True),
-    }
-    for text, sent in cases.items():
-        async with echoing({"get": {}}, result=sent) as url, Toolbox(skills=[skill(url)]) as toolbox:
-            result = await toolbox.call("get")
-        assert (result.content, result.is_error) == (text, sent.is_error)
 
 
 async def test_a_call_that_times_out_has_an_unknown_outcome_and_the_connection_lives():
@@ -305,12 +285,12 @@ async def test_each_toolbox_starts_its_own_process_and_stops_it():
         assert (await first.call("pid")).content.split()[1] == greeting == "hello"
 
 
-async def test_a_process_that_dies_gives_a_clear_error_then_and_later():
+async def test_a_process_that_dies_gives_a_clear_error_and_is_started_again():
     async with Toolbox(skills=[skill(COMMAND, trust_hints=True)]) as toolbox:
         during, after = await toolbox.call("die"), await toolbox.call("orders.list", {"customer": 1})
     assert "has stopped" in during.content
     assert "outcome unknown" in during.content
-    assert after.content == "Error: The MCP server that has this tool has stopped or cannot be reached."
+    assert after.content == "2 orders of 1"
 
 
 async def test_an_http_server_that_stops_gives_a_clear_error():
@@ -318,7 +298,7 @@ async def test_an_http_server_that_stops_gives_a_clear_error():
         toolbox = Toolbox(skills=[skill(url)])
         assert (await toolbox.call("pid")).content.startswith(f"{os.getpid()} ")
     async with toolbox:
-        assert "has stopped" in (await toolbox.call("pid")).content
+        assert (await toolbox.call("pid")).content.endswith("has stopped or cannot be reached.")
 
 
 @pytest.mark.parametrize(

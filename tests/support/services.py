@@ -58,3 +58,11 @@ def serving(command, ready, log, seconds=60, **options):
 def listening(port):
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def node_program(name):
+    """The command for a program of an npm package. Its packages are in `SERVICES / "node/node_modules"`."""
+    script = SERVICES / "node/node_modules/.bin" / name
+    if not script.exists():
+        unavailable(f"`{name}` is not installed: run .ci/install-services")
+    return [str(SERVICES / "node/bin/node"), str(script)]

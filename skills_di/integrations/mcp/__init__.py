@@ -5,6 +5,7 @@ from skills_di._extras import needs_extra
 with needs_extra("MCP", "mcp"):
     from skills_di.integrations.mcp.client import MCPSkill
     from skills_di.integrations.mcp.http import MCPApp, serve_http
+    from skills_di.integrations.mcp.sampling import client_model
     from skills_di.integrations.mcp.stdio import serve_stdio
 
-__all__ = ["MCPApp", "MCPSkill", "serve_http", "serve_stdio"]
+__all__ = ["MCPApp", "MCPSkill", "client_model", "serve_http", "serve_stdio"]

@@ -1,52 +1,69 @@
 """An MCP server as a skill."""
 
 import asyncio
+import copy
 import os
-from collections.abc import Mapping, Sequence
-from contextlib import AsyncExitStack
-from functools import partial
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from functools import cached_property, partial
 from typing import Any
-from urllib.parse import urlsplit
 
-import httpx2
-from mcp import Client, MCPError, StdioServerParameters, types
-from mcp.client.streamable_http import streamable_http_client
-from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
-
-from skills_di.errors import DeclarationError, ToolError, UsageError
+from skills_di.errors import DeclarationError, SkillsError
+from skills_di.injection.lifetimes import lifetime
+from skills_di.injection.markers import IgnoreDepends
+from skills_di.injection.secrets import Secrets
+from skills_di.injection.settings import is_loader, marker_for
 from skills_di.injection.state import Loader
+from skills_di.integrations.mcp.address import SHAPES, Address, read_address
+from skills_di.integrations.mcp.link import Link
+from skills_di.integrations.mcp.listing import RawTool, usable_tools
+from skills_di.integrations.mcp.pool import Outages, Pool, agents_outages
+from skills_di.integrations.mcp.results import value_of
 from skills_di.limits import require_positive
 from skills_di.plain_arguments import require_values
-from skills_di.tools.hosting import UNKNOWN, Approval, Keywords, Pins, SkillSet, Tool, logger
+from skills_di.tools.hosting import (
+    Approval,
+    Frame,
+    Keywords,
+    LiveSkill,
+    Pin,
+    Pins,
+    Tool,
+    logger,
+    open_frames,
+    progress,
+    schema_blueprints,
+)
 
-MOST_PAGES = 1000
-MOST_TOOLS = 10_000
 
-
-class MCPSkill(SkillSet):
+class MCPSkill(LiveSkill):
     # No docstring here: a skill's would join the system prompt.
 
     def __init__(
         self,
-        server: str | Sequence[str | os.PathLike[str]],
+        server: str | Sequence[str | os.PathLike[str]] | Loader,
         *,
-        pin: Mapping[str, Loader | Mapping[str, Loader | None]] | None = None,
+        pin: Pin | None = None,
         tools: Sequence[str] | None = None,
         trust_hints: bool = False,
         approval: Approval = False,
         timeout: float = 60,
         connect_timeout: float = 60,
-        headers: Mapping[str, str] | None = None,
-        env: Mapping[str, str] | None = None,
+        headers: Mapping[str, str] | Loader | None = None,
+        env: Mapping[str, str] | Loader | None = None,
+        max_connections: int = 100,
+        idle_timeout: float = 300,
     ) -> None:
-        """The tools of an MCP server. An agent or toolbox connects once, for all its sessions, until it is closed.
+        """The tools of an MCP server.
+
+        With plain values, an agent or toolbox connects once, for all its sessions, until it is closed. If the URL,
+        `headers` or `env` is a loader, each set of credentials has its own connection and its own list of tools, and
+        a server that is down costs only its own tenants those tools.
 
         Args:
-            server: A URL for streamable HTTP, or a command and its arguments for stdio.
-            pin: Arguments to hide from the model and fill from loaders: `{argument: loader}` for every tool that has
-                the argument, `{tool: {argument: loader}}` for one. Names match whatever their case, `_` and `-`, and a
-                pin that matches nothing is an error. A tool whose argument differs from a pin by a final `id` is
-                withheld until its own entry gives that argument a loader, or None to leave it to the model.
+            server: A URL for streamable HTTP, or a loader of one, which gives None to a tenant who has no server. Or a
+                command and its arguments for stdio.
+            pin: Arguments to hide from the model and fill from loaders, as for `Tool.from_schemas`. A tool with a near
+                miss is withheld, with a warning.
             tools: Use only these, by the server's names.
             trust_hints: Believe the server when it says that a tool only reads. Otherwise every tool counts as a write.
             approval: As for `tool_method`, on each tool that counts as a write.
@@ -54,136 +71,160 @@ class MCPSkill(SkillSet):
             connect_timeout: Seconds to start the server or reach it, and list its tools.
             headers: For every HTTP request.
             env: For the command, which otherwise inherits only a few basic variables.
+            max_connections: Past this many, or `Limits(held_identities=)`, the least recently used closes once idle.
+            idle_timeout: Seconds after which a tenant's unused connection closes.
         """
-        require_values(server=server, tools=tools, trust_hints=trust_hints, headers=headers, env=env)
+        given: dict[str, Any] = {"server": server, "headers": headers, "env": env}
+        values = {name: value for name, value in given.items() if not is_loader(value)}
+        require_values(tools=tools, trust_hints=trust_hints, **values)
         require_positive("timeout", timeout, whole=False)
         require_positive("connect_timeout", connect_timeout, whole=False)
+        require_positive("max_connections", max_connections, whole=True)
+        require_positive("idle_timeout", idle_timeout, whole=False)
         if isinstance(tools, str):
             raise DeclarationError(f"tools= takes a list, as in [{tools!r}].")
-        self._server = _read_server(server, headers, env)
-        self._headers = headers
         Pins(pin)
+        # With a stand-in for each loader, so that what could never work is refused now.
+        self._address = read_address(**{name: values.get(name, _STAND_INS[name]) for name in given})
+        self._sources = {name: _source_of(value) for name, value in given.items()}
+        self._is_scoped = len(values) < len(given)
         self._pin = pin
         self._wanted = tools
         self._trust_hints = trust_hints
         self._approval = approval
-        self._timeout = timeout
-        self._connect_timeout = connect_timeout
+        self._timeout, self._connect_timeout = timeout, connect_timeout
+        self._max_connections, self._idle_timeout = max_connections, idle_timeout
         self._tools: list[Tool] = []
-        self._connections: dict[object, AsyncExitStack] = {}
+        self._links: dict[object, Link] = {}
         """By task: each toolbox that has this skill sets it up and tears it down in a task of its own."""
+        self._watchers: dict[Link, Callable[[], None]] = {}
+
+    def extra_tools(self) -> list[Any]:
+        return [self._loader] if self._is_scoped else self._tools
 
     async def setup(self) -> None:
-        connection = AsyncExitStack()
+        if self._is_scoped:
+            return
+        link = Link(self._address, asyncio.get_running_loop(), self._connect_timeout, self._adopt, self._note_reading)
         try:
-            self._tools = self._adopt(*await self._connect(connection))
+            if (failure := await link.read(patient=True)) is not None:
+                raise failure
         except BaseException:
-            await connection.aclose()  # Not given the error, which the SDK's task groups would wrap.
+            await link.close()
             raise
-        self._connections[asyncio.current_task()] = connection
+        self._links[asyncio.current_task()], self._tools = link, link.tools
 
     async def teardown(self) -> None:
-        self._tools = []
-        await self._connections.pop(asyncio.current_task()).aclose()
+        if (link := self._links.pop(asyncio.current_task(), None)) is not None:
+            self._tools = []
+            self._watchers.pop(link, None)
+            await link.close()
 
-    def extra_tools(self) -> list[Tool]:
-        return self._tools
+    def _watch(self, on_change: Callable[[], None]) -> None:
+        if (link := self._links.get(asyncio.current_task())) is not None:
+            self._watchers[link] = on_change
 
-    async def _connect(self, connection: AsyncExitStack) -> tuple[Client, list[types.Tool]]:
+    def _note_reading(self, link: Link, failure: SkillsError | None, seconds: float) -> None:
+        """The one shared link keeps its tools while its server is down, and each call tries to connect again."""
+        if link in self._watchers and failure is not None:
+            logger.warning("%s", failure)
+        elif link in self._watchers:
+            self._tools = link.tools
+            self._watchers[link]()
+
+    def _for_loaders(self) -> LiveSkill:
+        return self if self._is_scoped else self._scoped_twin
+
+    @cached_property
+    def _scoped_twin(self) -> "MCPSkill":
+        twin = copy.copy(self)
+        vars(twin)["_is_scoped"] = True
+        return twin
+
+    @lifetime("agent")
+    async def _pool(self, outages: Outages = IgnoreDepends(agents_outages)) -> AsyncIterator[Pool]:
+        """As a method, it also closes when a skill that a loader gave is no longer in use."""
+        pool = Pool(outages, self._adopt, self._connect_timeout, self._idle_timeout)
         try:
-            async with asyncio.timeout(self._connect_timeout):
-                transport: Any = self._server
-                if isinstance(transport, str):
-                    # Timeouts are per call, and an event stream may be silent for as long as it likes.
-                    http = await connection.enter_async_context(httpx2.AsyncClient(headers=self._headers, timeout=None))
-                    transport = streamable_http_client(transport, http_client=http, keep_open_on_network_error=True)
-                client = await connection.enter_async_context(Client(transport, validate_tool_results=False))
-                return client, await _list_tools(client)
-        except Exception as error:
-            cause: BaseException = error
-            while isinstance(cause, BaseExceptionGroup):
-                cause = cause.exceptions[0]
-            why = f"no answer in {self._connect_timeout:g} seconds" if isinstance(cause, TimeoutError) else str(cause)
-            raise UsageError(
-                f"cannot use the MCP server {self._label}: {why!r:.300}. Check that it runs and lets us in."
-            ) from error
+            yield pool
+        finally:
+            await pool.close()
 
     @property
-    def _label(self) -> str:
-        """Without the arguments, the path or the user, any of which may hold a key."""
-        if isinstance(self._server, str):
-            return f"at {urlsplit(self._server).netloc.rpartition('@')[2]}"
-        return f"`{self._server.command}`"
+    def _loader(self) -> Any:
+        sources = self._sources
 
-    def _adopt(self, client: Client, listed: list[types.Tool]) -> list[Tool]:
+        async def mcp_tools(
+            server: Any = sources["server"],
+            headers: Any = sources["headers"],
+            env: Any = sources["env"],
+            pool: Pool = IgnoreDepends(self._pool),
+        ) -> AsyncIterator[list[Tool]]:
+            if (address := self._tenants_address(server, headers, env)) is None:
+                yield []
+                return
+            frame = open_frames()[-1]
+            _hide_credentials(address, frame)
+            async with pool.tools_at(address, min(self._max_connections, frame.limits.held_identities)) as tools:
+                yield tools
+
+        mcp_tools.__qualname__ = type(self).__name__
+        return IgnoreDepends(mcp_tools)
+
+    def _tenants_address(self, server: Any, headers: Any, env: Any) -> Address | None:
+        try:
+            # A tenant's settings may name a server, but must never name a program to run.
+            if isinstance(server, list | tuple) and isinstance(self._address.server, str):
+                raise DeclarationError(f"a loader may give only a URL: {SHAPES}")
+            return None if server is None else read_address(server, headers, env)
+        except DeclarationError as error:
+            logger.warning("an MCP server's tools are left out for one tenant: %s", error)
+            return None
+
+    def _adopt(self, link: Link, listed: list[RawTool]) -> list[Tool]:
+        label, secrets = link.address.label, Secrets()
+        secrets.add(link.address.credentials())
+
+        def left_out(tool: str, problem: object) -> None:
+            if self._wanted is None or tool in self._wanted:
+                warning = f"tool {tool!r:.200} of the MCP server {label} is withheld: {problem}"
+                logger.warning("%s", link.address.everything.hide(warning))
+
+        remotes = {remote["name"]: remote for remote in usable_tools(listed, left_out)}
+        # Only the first list of a server that all tenants share must have everything that the options name.
+        is_whole = not self._is_scoped and link.listed is None
         if self._wanted is not None:
-            names = [remote.name for remote in listed]
-            if missing := [name for name in self._wanted if name not in names]:
-                raise DeclarationError(f"the MCP server {self._label} has no `{missing[0]}`. It has {names!r:.1000}.")
-            listed = [remote for remote in listed if remote.name in self._wanted]
-        entries = [self._entry(client, remote) for remote in listed]
-        return Tool.from_schemas(entries, pin=self._pin, left_out=self._warn_withheld)
+            if is_whole and (missing := [name for name in self._wanted if name not in remotes]):
+                raise DeclarationError(f"the MCP server {label} has no `{missing[0]}`. It has {[*remotes]!r:.1000}.")
+            remotes = {name: remote for name, remote in remotes.items() if name in self._wanted}
+        entries = [self._entry(link, remote, secrets) for remote in remotes.values()]
+        return list(map(Tool, schema_blueprints(entries, Pins(self._pin, must_match=is_whole), left_out)))
 
-    def _warn_withheld(self, tool: str, error: DeclarationError) -> None:
-        logger.warning("%s", f"tool {tool!r:.200} of the MCP server {self._label} is withheld: {error}")
-
-    def _entry(self, client: Client, remote: types.Tool) -> tuple[dict[str, Any], Any, Keywords]:
-        definition = {"name": remote.name, "description": remote.description, "parameters": remote.input_schema}
+    def _entry(self, link: Link, remote: dict[str, Any], secrets: Secrets) -> tuple[dict[str, Any], Any, Keywords]:
+        definition = secrets.hide_within(
+            {"description": remote.get("description"), "parameters": remote["inputSchema"]}
+        )
         options: Keywords = {"timeout": self._timeout}
-        if self._trust_hints and (hints := remote.annotations) is not None:
-            options["writes"], options["idempotent"] = not hints.read_only_hint, bool(hints.idempotent_hint)
+        if self._trust_hints and isinstance(hints := remote.get("annotations"), dict):
+            options["writes"] = hints.get("readOnlyHint") is not True
+            options["idempotent"] = hints.get("idempotentHint") is True
         if writes := options.get("writes", True):
             options["approval"] = self._approval
-        return definition, partial(_call, client, remote.name, writes), options
+        return definition | {"name": remote["name"]}, partial(_call, link, remote["name"], writes), options
 
 
-def _read_server(server: Any, headers: object, env: Mapping[str, str] | None) -> str | StdioServerParameters:
-    if isinstance(server, str) and server.startswith(("http://", "https://")) and env is None:
-        return server
-    if isinstance(server, list | tuple) and server and headers is None:
-        command, *arguments = map(str, server)
-        return StdioServerParameters(command=command, args=arguments, env=None if env is None else dict(env))
-    raise DeclarationError(
-        'an MCP server is an http(s) URL, which may have headers=, or a list such as ["python", "server.py"], '
-        "which may have env=."
-    )
+_STAND_INS: dict[str, Any] = {"server": "https://tenant.invalid", "headers": {}, "env": {}}
 
 
-async def _list_tools(client: Client) -> list[types.Tool]:
-    tools: list[types.Tool] = []
-    cursors: list[str | None] = [None]
-    while len(cursors) <= MOST_PAGES and len(tools) <= MOST_TOOLS:
-        page = await client.list_tools(cursor=cursors[-1])
-        tools += page.tools
-        if page.next_cursor is None and len(tools) <= MOST_TOOLS:
-            return tools
-        if page.next_cursor in cursors:
-            break
-        cursors.append(page.next_cursor)
-    raise ValueError(f"its list of tools does not end within {MOST_PAGES:,} pages and {MOST_TOOLS:,} tools")
+def _source_of(given: Any) -> Any:
+    return marker_for(given if is_loader(given) else lambda: given)
 
 
-async def _call(client: Client, name: str, writes: bool, arguments: dict[str, Any]) -> Any:
-    try:
-        result = await client.call_tool(name, arguments)
-    except (ConnectionClosedError, SessionNotFoundError) as error:
-        gone = "The MCP server that has this tool has stopped or cannot be reached."
-        raise ToolError(f"{gone} {UNKNOWN}" if writes else gone) from error
-    except MCPError as error:
-        failed = f"The MCP server answered with an error: {error.message}"
-        # This is also how the SDK reports a gateway's 502 or 504, behind which the server may have done the work.
-        raise ToolError(f"{failed}\n{UNKNOWN}" if writes and error.code == types.INTERNAL_ERROR else failed) from error
-    text = "\n".join(map(_as_text, result.content))
-    if result.is_error:
-        raise ToolError(text.removeprefix("Error: ") or "The MCP server reported a failure.")
-    return text if text or result.structured_content is None else result.structured_content
+def _hide_credentials(address: Address, frame: Frame) -> None:
+    frame.secrets.add(address.credentials(public=list(map(str, frame.identity.values.values()))))
 
 
-def _as_text(block: types.ContentBlock) -> str:
-    if isinstance(block, types.TextContent):
-        return block.text
-    if isinstance(block, types.ResourceLink):
-        return f"[resource: {block.uri}]"
-    if isinstance(block, types.EmbeddedResource) and isinstance(block.resource, types.TextResourceContents):
-        return block.resource.text
-    return f"[{block.type}, not shown]"
+async def _call(link: Link, name: str, writes: bool, arguments: dict[str, Any]) -> Any:
+    frame = open_frames()[-1]
+    _hide_credentials(link.address, frame)
+    return value_of(await link.call(name, arguments, writes, progress()), frame.limits.file_bytes)

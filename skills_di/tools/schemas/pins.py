@@ -17,9 +17,16 @@ class Pins:
     """`{argument: loader}` for every tool that has the argument, and `{tool: {argument: loader}}` for one tool.
 
     For one tool, None in place of a loader leaves the argument to the model.
+
+    Args:
+        must_match: False where the tools may be only some of those that the pins were written for. A pin that matches
+            nothing is then no error, but it unsettles each argument that it may have been meant for.
     """
 
-    def __init__(self, pin: Pin | None) -> None:
+    def __init__(self, pin: Pin | None, *, must_match: bool = True) -> None:
+        self._must_match = must_match
+        self._is_any_unmatched = False
+        self._for_absent_tools: set[str] = set()
         pin = {} if pin is None else pin
         if not isinstance(pin, Mapping):
             raise DeclarationError('pin= maps arguments to loaders, as in {"owner": current_user}.')
@@ -33,11 +40,23 @@ class Pins:
                     raise DeclarationError(f"`{name}` must be pinned to a loader. Use an Implicit, or `lambda: value`.")
 
     def of(self, tool: str, declared: Collection[str]) -> "ToolPins":
-        return ToolPins(self._shared, self._own.get(tool, {}), declared)
+        own = self._own.get(tool, {})
+        pins = ToolPins(self._shared, own, declared)
+        if not self._must_match:
+            has_unmatched = self._is_any_unmatched or _unmatched([name for name in own if own[name]], declared)
+            for name in _unmatched(declared, [*own, *pins.loaders, *pins.unsettled]):
+                if has_unmatched or folded(name) in self._for_absent_tools:
+                    pins.in_doubt.append(name)
+        return pins
 
     def check(self, arguments: Mapping[str, Collection[str]]) -> None:
         """Given each tool's arguments, raise if a pin matches nothing: a typo would leave the model in charge."""
         everywhere = {name for names in arguments.values() for name in names}
+        if not self._must_match:
+            self._is_any_unmatched = bool(_unmatched(self._shared, everywhere))
+            absent = (loaders for tool, loaders in self._own.items() if tool not in arguments)
+            self._for_absent_tools = {folded(name) for loaders in absent for name in loaders if loaders[name]}
+            return
         _require(self._shared, everywhere, "no tool has such an argument")
         _require(self._own, arguments, "there is no such tool", spelling=str)
         for tool, loaders in self._own.items():
@@ -45,6 +64,11 @@ class Pins:
             pins = self.of(tool, arguments[tool])
             names = [name for name, loader in loaders.items() if loader is not None or not pins.resembles_one(name)]
             _require(names, arguments[tool], f"`{tool}` has no such argument")
+
+
+def _unmatched(names: Iterable[str], known: Iterable[str]) -> list[str]:
+    spellings = set(map(folded, known))
+    return [name for name in names if folded(name) not in spellings]
 
 
 def _require(
@@ -67,6 +91,8 @@ class ToolPins:
         """By the argument's name as the schema spells it."""
         self.unsettled: list[str] = []
         """The arguments that may be a pinned one under another name, or that two pins could mean."""
+        self.in_doubt: list[str] = []
+        """The arguments that a pin which matched nothing may have been meant for."""
         for name in filter(self.resembles_one, declared):
             choices = self._choices(name)
             if not choices or any(choice != choices[0] for choice in choices):
@@ -78,10 +104,11 @@ class ToolPins:
         return bool(self._pinned)
 
     def require_settled(self, tool: str) -> None:
-        if self.unsettled:
-            entries = ", ".join(f"{name!r:.100}: loader" for name in self.unsettled)
+        if names := self.unsettled or self.in_doubt:
+            why = "resembles a pinned one" if self.unsettled else "may be meant by a pin that matches nothing"
+            entries = ", ".join(f"{name!r:.100}: loader" for name in names[:20])
             raise DeclarationError(
-                f"tool {tool!r:.200} has an argument that resembles a pinned one, and the model could set it. "
+                f"tool {tool!r:.200} has an argument that {why}, and the model could set it. "
                 f"Add {{{tool!r:.200}: {{{entries}}}}} to pin=, with None for the loader to leave it to the model."
             )
 
