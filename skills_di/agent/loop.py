@@ -22,7 +22,7 @@ class Status(enum.StrEnum):
     DONE = "done"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class OpenCall:
     """A call with no result yet."""
 
@@ -33,7 +33,7 @@ class OpenCall:
     writes: bool
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Progress:
     """What the rows say of the turn. It holds no content, so it stays small however long the session is."""
 

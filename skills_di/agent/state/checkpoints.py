@@ -5,15 +5,23 @@ reader ignores a checkpoint of another version, and reads the rows instead.
 """
 
 from collections.abc import Callable
-from dataclasses import astuple
 
 from skills_di.agent.state.journal import UNSET, Journal, OpenReview, Summary
-from skills_di.messages import Usage
 from skills_di.stores.backend import Checkpoint
 from skills_di.tools.results import Table
 
 VERSION = 1
-_AS_THEY_ARE = ("config", "listing", "turns", "turn_start", "steps", "typed", "has_written", "failure")
+_AS_THEY_ARE = (
+    "config",
+    "listing",
+    "turns",
+    "turn_start",
+    "tokens_before_turn",
+    "steps",
+    "typed",
+    "has_written",
+    "failure",
+)
 """The journal replaces these, and never changes them in place."""
 
 
@@ -33,8 +41,7 @@ def checkpoint_of(journal: Journal) -> Checkpoint:
         "reviews": list(map(list, journal.reviews.values())),
         "handoffs": list(journal.handoffs),
         "summary": journal.summary and list(journal.summary),
-        "usage": astuple(journal.usage),
-        "usage_before_turn": astuple(journal.usage_before_turn),
+        "usage": dict(journal.spent),
     }
     return Checkpoint(journal.position, state)
 
@@ -56,4 +63,4 @@ def restore(checkpoint: Checkpoint, journal: Journal, stored_table: Callable[[st
     journal.reviews = {fields[0]: OpenReview(*fields) for fields in state["reviews"]}
     journal.handoffs = [(index, tuple(route)) for index, route in state["handoffs"]]
     journal.summary = state["summary"] and Summary(*state["summary"])
-    journal.usage, journal.usage_before_turn = Usage(*state["usage"]), Usage(*state["usage_before_turn"])
+    journal.add_usage(state["usage"])

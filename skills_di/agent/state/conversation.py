@@ -107,7 +107,8 @@ class AgentConversation(Conversation):
         """
         self._rows += new
         rows.replay(new, self.journal)
-        self._keep_settings(effects)
+        if effects is not None:
+            self._keep_settings(effects)
 
     def _keep_settings(self, effects: Effects | None) -> None:
         if effects is not None and (effects.implicits or effects.variables):

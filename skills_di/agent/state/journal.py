@@ -1,7 +1,7 @@
 """`Journal`: the state that follows from a session's rows. It does no I/O, and `rows.replay` feeds it."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any, NamedTuple
 
 from skills_di.agent.loop import Status
@@ -11,7 +11,7 @@ from skills_di.tools.results import Paused, Table
 
 UNSET: Any = object()
 """Stands for a value that a tool set and no store could keep."""
-_NO_USAGE = Usage()
+_USAGE_FIELDS = tuple(field.name for field in fields(Usage))
 _REMEMBERED_REQUESTS = 32
 """A request is delivered again only while its workflow runs, and a session has one of those at a time."""
 
@@ -86,6 +86,8 @@ class Journal:
         self.position = 0
         """How many rows it follows from."""
         self.tables = tables
+        self.tables_end = 0
+        """The position after the last row of a table that it was fed."""
         self.transcript = Transcript()
         self.messages = self.transcript.messages
         """Those that are loaded, which always include the latest turn's."""
@@ -102,11 +104,12 @@ class Journal:
         self.handoffs: list[tuple[int, Route]] = []
         """Each change of agent, with the number of messages before it."""
         self.summary: Summary | None = None
-        self.usage = _NO_USAGE
+        self.spent = dict.fromkeys(_USAGE_FIELDS, 0)
+        """The fields of `usage`. Most turns never ask for that, and a frozen value is slow to make."""
         self.turns = 0
         self.turn_start = 0
         """The index of the message that began the latest turn."""
-        self.usage_before_turn = _NO_USAGE
+        self.tokens_before_turn = 0
         self.steps = 0
         """The model's replies in the latest turn."""
         self.typed = False
@@ -115,6 +118,14 @@ class Journal:
         """Whether a write has started in the latest turn."""
         self.failure: dict[str, Any] | None = None
         """The row that says how the latest turn failed, until the session goes on."""
+
+    @property
+    def usage(self) -> Usage:
+        return Usage(**self.spent)
+
+    @property
+    def tokens(self) -> int:
+        return self.spent["input_tokens"] + self.spent["output_tokens"]
 
     @property
     def awaits_reply(self) -> bool:
@@ -159,7 +170,7 @@ class Journal:
     def begin_turn(self, *, typed: bool) -> None:
         self.turns += 1
         self.steps, self.turn_start, self.typed = 0, len(self.transcript), typed
-        self.usage_before_turn, self.has_written, self.failure = self.usage, False, None
+        self.tokens_before_turn, self.has_written, self.failure = self.tokens, False, None
 
     def rewind(self, keep: int, chars: int, start: int, turn_start: int) -> None:
         self.transcript.cut(keep, chars, start, self.position)
@@ -169,6 +180,10 @@ class Journal:
         self.reviews = {key: review for key, review in self.reviews.items() if review.after <= keep}
         if self.summary is not None and self.summary.end > keep:
             self.summary = None
+
+    def add_usage(self, counts: Mapping[str, Any]) -> None:
+        for name in counts.keys() & self.spent.keys():
+            self.spent[name] += counts[name]
 
     def add_request(self, request_id: str) -> None:
         self.requests[request_id] = self.turns

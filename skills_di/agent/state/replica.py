@@ -31,7 +31,6 @@ class Replica(AgentConversation):
         self._cursor: Cursor | None = None
         self._checkpointed = 0
         """The position of the latest checkpoint that it knows of."""
-        self._has_new_table = False
         self._is_sole_writer = False
         """Then nobody else has anything to add."""
 
@@ -74,7 +73,6 @@ class Replica(AgentConversation):
             self._forget()
             raise StoreError(f"session {self.id!r} holds a row that is not in its format ({error!r}).") from error
         self._cursor = tail.cursor
-        self._has_new_table = self._has_new_table or any(row.subject == "table" for row in tail.rows)
         take_over(self.journal.implicits, self)
         self.journal.implicits = known | self.journal.implicits
         await self._load_window(backend)

@@ -214,6 +214,7 @@ def _replay_other(subject: str, data: dict[str, Any], journal: Journal) -> None:
         journal.configure(data)
     elif subject == "table":
         journal.tables.setdefault(data["name"], []).extend(data["rows"])
+        journal.tables_end = journal.position + 1
     elif subject == FAILURE:
         journal.failure = data if data["error"] else None
     elif subject == REWIND:
@@ -237,8 +238,7 @@ def _replay_event(data: dict[str, Any], journal: Journal) -> None:
         case "turn":
             journal.begin_turn(typed="typed" in data)
         case "usage":
-            parts = [data[part] for part in _TOKEN_PARTS] if "cached_tokens" in data else ()
-            journal.usage += Usage(data["requests"], data["input_tokens"], data["output_tokens"], *parts)
+            journal.add_usage(data)
         case "set":
             journal.implicits[data["name"]] = data["value"]
         case "unset":

@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import TypeVar
 
 from skills_di.agent.state import rows
@@ -49,13 +50,12 @@ class StoredConversation(Replica):
 
     def write(self, action: Callable[[Lease], Awaitable[T]]) -> Awaitable[T]:
         """Do something under the lease, after the earlier writes. A cancellation does not cut it short."""
+        return self._in_order(lambda: action(self._held_lease()))
 
-        def under_lease() -> Awaitable[T]:
-            if self._lease is None:
-                raise lease_lost(self.id)
-            return action(self._lease)
-
-        return self._in_order(under_lease)
+    def _held_lease(self) -> Lease:
+        if self._lease is None:
+            raise lease_lost(self.id)
+        return self._lease
 
     def _in_order(self, action: Callable[[], Awaitable[T]]) -> Awaitable[T]:
         return action() if self._writes is None else self._writes.run(action)
@@ -133,9 +133,10 @@ class StoredConversation(Replica):
         return [*super().rows_for(effects), *implicit_rows(effects, self.keeper.secrets)]
 
     async def commit(self, new: Sequence[Row], effects: Effects | None = None, *, last: bool = False) -> None:
-        await self.write(lambda lease: self._append(lease, new, effects, last and self._is_sole_writer))
+        await self._in_order(partial(self._append, new, effects, last))
 
-    async def _append(self, lease: Lease, new: Sequence[Row], effects: Effects | None, release: bool) -> None:
+    async def _append(self, new: Sequence[Row], effects: Effects | None, last: bool) -> None:
+        lease, release = self._held_lease(), last and self._is_sole_writer
         cursor = await self.backend.append(
             lease, new, checkpoint=self._due_checkpoint(), release=release, patience=self._leases.seconds
         )
@@ -144,7 +145,6 @@ class StoredConversation(Replica):
         if self._cursor == (cursor.epoch, cursor.position - len(new)):
             rows.replay(new, self.journal)
             self._cursor = cursor
-            self._has_new_table = self._has_new_table or any(row.subject == "table" for row in new)
             if self.journal.transcript.skipped:
                 await self._load_window(self.backend)
         else:  # Someone else has appended under this lease, so the rows are read back in the store's order.
@@ -152,12 +152,17 @@ class StoredConversation(Replica):
             await self.refresh()
         self._keep_settings(effects)
 
+    @property
+    def _has_new_table(self) -> bool:
+        """Then every reader would be sent that table, until the next checkpoint."""
+        return self.journal.tables_end > self._checkpointed
+
     def _due_checkpoint(self) -> Checkpoint | None:
         journal = self.journal
         is_due = self._has_new_table or journal.position - self._checkpointed >= ROWS_BETWEEN_CHECKPOINTS
         if journal.calls or not is_due:
             return None
-        self._checkpointed, self._has_new_table = journal.position, False
+        self._checkpointed = journal.position
         return checkpoint_of(journal)
 
     def _add_past(self, messages: list[Message]) -> list[Row]:

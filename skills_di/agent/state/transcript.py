@@ -13,7 +13,10 @@ PlacedMessage = tuple[int, Message]
 
 
 def public(message: Message) -> Message:
-    return {key: value for key, value in message.items() if key not in _PRIVATE_KEYS}
+    shown = message.copy()
+    for key in _PRIVATE_KEYS:
+        shown.pop(key, None)
+    return shown
 
 
 def is_question(message: Message) -> bool:
@@ -72,9 +75,10 @@ class Transcript:
         self.skipped, self.unread, self._counted = count, position, (count, chars)
 
     def add(self, message: Message, position: int) -> None:
+        index = self.skipped + len(self.messages)
         if "files" in message:
-            self.files += [(len(self), reference) for reference in message["files"]]
-        self._note(message, len(self), position)
+            self.files += [(index, reference) for reference in message["files"]]
+        self._note(message, index, position)
         self.messages.append(message)
 
     def add_history(self, messages: list[Message]) -> None:

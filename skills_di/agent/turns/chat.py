@@ -44,7 +44,9 @@ class Chat:
             await recorder.commit([rows.tools(offer.listing)])
         on_text = None if (feed := recorder.feed) is None else lambda text: feed.add(TextDelta(text))
         try:
-            messages = await self._messages()
+            limits = recorder.first.frame.limits
+            has_window = limits.history_messages is not None or limits.history_chars is not None
+            messages = await self._window() if has_window else recorder.journal.messages
             journal = recorder.journal
             files = await self._files_in(messages) if journal.transcript.files else {}
             parts = (
@@ -87,7 +89,7 @@ class Chat:
             [*new, *speaker.meter.take_rows(), *objection], effects, last=not (reply.calls or objection)
         )
 
-    async def _messages(self) -> Sequence[Message]:
+    async def _window(self) -> Sequence[Message]:
         recorder = self._recorder
         writer, journal = recorder.first.agent.summarizer, recorder.journal
         start = window_start(journal, recorder.first.frame.limits, always_steps=writer is not None)

@@ -23,7 +23,7 @@ _watching: ContextVar[tuple["Meter", ...]] = ContextVar("skills_di.meters", defa
 class Meter:
     """Of one agent's part in one turn. The meters of the turns around it see its requests too, as they end."""
 
-    __slots__ = ("_conversation", "_frame", "_on_usage", "_outer", "_spent", "_unsaved", "_watches")
+    __slots__ = ("_conversation", "_frame", "_on_usage", "_outer", "_spent", "_unsaved", "_watches", "is_watched")
 
     def __init__(self, frame: Frame, conversation: AgentConversation, on_usage: Use | None) -> None:
         self._frame, self._conversation, self._on_usage = frame, conversation, on_usage
@@ -32,16 +32,13 @@ class Meter:
         self._watches = on_usage is not None or frame.limits.turn_tokens is not None
         around = frame.context.get(_watching)
         self._outer = tuple(meter for meter in around if meter.is_open) if around else ()
+        self.is_watched = self._watches or bool(self._outer)
         if self._watches or around:
             frame.context.run(_watching.set, self._watchers)
 
     @property
     def is_open(self) -> bool:
         return self._frame.is_open
-
-    @property
-    def is_watched(self) -> bool:
-        return self._watches or bool(self._outer)
 
     @property
     def _watchers(self) -> tuple["Meter", ...]:
@@ -63,7 +60,7 @@ class Meter:
     def check_own(self) -> None:
         if self._spent is None:
             journal = self._conversation.journal
-            self._spent = journal.usage.total_tokens - journal.usage_before_turn.total_tokens
+            self._spent = journal.tokens - journal.tokens_before_turn
         if (limit := self._frame.limits.turn_tokens) is not None and self._spent >= limit:
             raise LimitExceeded(
                 f"the turn has used {self._spent:,} tokens, and its limit is {limit:,}. See Limits(turn_tokens=)."

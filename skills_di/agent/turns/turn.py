@@ -134,9 +134,10 @@ class Turn:
 
     async def open(self, question: Question | None) -> None:
         """Take the lease, and add the user's message. Whatever would stop a model request is raised before that."""
-        if question is None and not (self.journal.reviews and self.journal.is_over):
+        journal = self.journal
+        if question is None and not (journal.reviews and journal.is_over):
             self._check_resumable()
-        speaker = await self._speaker_at(self.journal.route) if self.journal.handoffs else None
+        speaker = await self._speaker_at(journal.route) if journal.handoffs else None
         _, effects = await (speaker or self._first).prepare()
         self._share_secrets()
         text, files = ("", []) if question is None else split_question(question, self.frame.secrets)
