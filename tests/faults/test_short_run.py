@@ -31,8 +31,8 @@ async def twice(screening, gate, run=door._run):
     return await run(screening, gate)
 
 
-def forgetful(store, lease, rows, append=MemoryStore.append):
-    return append(store, lease, [Row("other", {}) if "asked 3 " in str(row) else row for row in rows])
+def forgetful(memory, lease, rows, append=MemoryStore.append):
+    return append(memory, lease, [Row("other", {}) if "asked 3 " in str(row) else row for row in rows])
 
 
 @pytest.mark.parametrize(
