@@ -39,3 +39,21 @@ def run_sql(url, *statements):
     with engine_at(url) as engine, engine.begin() as connection:
         results = [connection.execute(sqlalchemy.text(statement)) for statement in statements]
         return [tuple(row) for row in results[-1]] if results[-1].returns_rows else None
+
+
+@contextmanager
+def misdelivering(words, asked, delivered):
+    """Statements that have these words are answered as if they had another value in place of the one asked for."""
+
+    def swap(connection, cursor, statement, values, context, many):
+        if words in statement and isinstance(values, dict):
+            values = {name: delivered if value == asked else value for name, value in values.items()}
+        elif words in statement:
+            values = tuple(delivered if value == asked else value for value in values)
+        return statement, values
+
+    sqlalchemy.event.listen(sqlalchemy.Engine, "before_cursor_execute", swap, retval=True)
+    try:
+        yield
+    finally:
+        sqlalchemy.event.remove(sqlalchemy.Engine, "before_cursor_execute", swap)

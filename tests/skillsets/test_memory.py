@@ -11,8 +11,7 @@ from skills_di import SkillsAgent, Toolbox, scope
 from skills_di.errors import DeclarationError, StoreError
 from skills_di.testing import ScriptedModel, assert_hidden, call
 from skillsets import Memory, note_store, sql_notes
-from tests.skillsets.asking import ask, org, refusal, run_sql, user
-from tests.stores.faults import misdelivering
+from tests.skillsets.asking import ask, misdelivering, org, refusal, run_sql, user
 
 
 @pytest.fixture(params=["process", "sqlite", pytest.param("postgres", marks=pytest.mark.postgres)])
