@@ -93,8 +93,8 @@ def handoff_blueprint(agent: AgentRuntime, options: Options) -> Blueprint:
     async def hand_off(arguments: dict[str, Any], /) -> str:
         call = active.get()
         assert call is not None and call.blueprint is not None
-        if not isinstance(gate := call.gate, JournalGate):
-            raise ToolError("Only a model in a session can hand that session to another agent. Nothing was done.")
+        gate = call.gate
+        assert isinstance(gate, JournalGate)
         if gate.turn.recorder.journal.route != gate.call.route:
             raise ToolError("An earlier call of this reply has already handed the conversation to another agent.")
         call.effects[-1].handoff = await gate.turn.route_through(gate.call.route, call.blueprint), agent.name

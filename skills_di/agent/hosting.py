@@ -3,15 +3,18 @@
 from skills_di.agent.agent import SkillsAgent, agent_around, runtime_of
 from skills_di.agent.loop import Progress, Status, run_turn
 from skills_di.agent.runtime import AgentRuntime
+from skills_di.agent.state import rows
 from skills_di.agent.state.journal import CallState
 from skills_di.agent.state.queue import run_sync
 from skills_di.agent.state.stored import StoredConversation
 from skills_di.agent.turns.decisions import no_json_form
 from skills_di.agent.turns.gates import CallingTurn, JournalGate
 from skills_di.agent.turns.outputs import Output, output_for
+from skills_di.agent.turns.reviews import WAITS
 from skills_di.agent.turns.turn import Turn
 
 __all__ = [
+    "WAITS",
     "AgentRuntime",
     "CallState",
     "CallingTurn",
@@ -25,6 +28,7 @@ __all__ = [
     "agent_around",
     "no_json_form",
     "output_for",
+    "rows",
     "run_sync",
     "run_turn",
     "runtime_of",

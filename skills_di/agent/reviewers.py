@@ -53,17 +53,17 @@ class Inbox:
         if not isinstance(reviewers, Reviewers):
             require_values(reviewers=reviewers)
             raise DeclarationError("reviewers= takes Reviewers(within=[...], when=...).")
-        self._within, self._agent_name, self._runtime = tuple(reviewers.within), agent_name, runtime
-        self._condition = None if reviewers.when is True else Condition(reviewers.when)
-        runtime.declare(self._within)
-        runtime.declare(self._condition.setting.use.implicits() if self._condition else ())
+        self.within, self._agent_name, self._runtime = tuple(reviewers.within), agent_name, runtime
+        self.condition = None if reviewers.when is True else Condition(reviewers.when)
+        runtime.declare(self.within)
+        runtime.declare(self.condition.setting.use.implicits() if self.condition else ())
 
     def group_of(self, identity: Identity) -> str | None:
         """What an owner and their reviewers have in common. None if the identity lacks part of it."""
-        if not (identity and all(implicit in identity.values for implicit in self._within)):
+        if not (identity and all(implicit in identity.values for implicit in self.within)):
             return None
         values = identity.as_json()
-        return spelling({"agent": self._agent_name, "within": {each.name: values[each.name] for each in self._within}})
+        return spelling({"agent": self._agent_name, "within": {each.name: values[each.name] for each in self.within}})
 
     async def waiting(self, backend: Backend, scopes: Scopes | None, limit: int) -> list[Review]:
         reviewer = await self._reviewer(scopes)
@@ -92,7 +92,7 @@ class Inbox:
         conversation = Conversation(self._runtime, party=identity)
         async with Frame(conversation, identity, overrides) as frame:
             try:
-                if self._condition is not None and not await frame.holds(self._condition):
+                if self.condition is not None and not await frame.holds(self.condition):
                     return None
                 if reason:
                     await frame.load_secrets()

@@ -223,9 +223,14 @@ class Session:
         return copy.deepcopy(conversation.journal.public_messages() or self._history)
 
     async def file(self, id: str) -> File:
-        """The file that one of its messages names, under `files`, by this id."""
+        """The file that one of its messages or events names, under `files`, by this id."""
         conversation = await self._current()
-        for _, reference in conversation.journal.transcript.files:
+        transcript = conversation.journal.transcript
+        references = [reference for _, reference in transcript.files]
+        if all(reference["id"] != id for reference in references):
+            nested = (row for at, row in await conversation.search([row_format.INNER]) if not transcript.is_dropped(at))
+            references = [reference for row in nested for reference in row_format.files_inside(row)]
+        for reference in references:
             if reference["id"] == id and (found := await conversation.get_files([id])):
                 return stored_file(reference, found[id])
         raise UsageError(f"this session has no file {id!r:.100}.")

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 import time
 from collections import OrderedDict
 from collections.abc import Mapping
@@ -25,6 +26,7 @@ Arguments = Mapping[str, Any] | str | None
 DECLINED = "The user did not approve it."
 STALE = "The approval was already used, has expired, or is for another call. Call again to ask afresh."
 _MOST_KEPT_CHARS = 10_000
+_A_DAY = 24 * 3600
 _Key = tuple[str, str, str]
 """The identity, the ticket and the tool."""
 
@@ -43,6 +45,10 @@ class Question(NamedTuple):
     """For the log entry of a denial: the arguments, if they are small."""
     expires: float
 
+    @property
+    def has_expired(self) -> bool:
+        return time.monotonic() >= self.expires
+
     def frozen(self, view: View, arguments: Arguments) -> dict[str, Any]:
         """The arguments that it will run with, given those that the model sent."""
         return read_arguments(arguments, view.runtime.limits) | self.filled
@@ -51,10 +57,11 @@ class Question(NamedTuple):
 class Questions:
     """The questions that await an answer in this process. Each is for one identity and one call, and is answered once.
 
-    A `ticket` is whatever the host sends back with the answer. Past `most` questions, the oldest is forgotten.
+    A `ticket` is whatever the host sends back with the answer. Past `most` questions, the oldest is forgotten. Each
+    lasts for `Limits.approval_seconds` or else a day, and for at most `seconds`.
     """
 
-    def __init__(self, seconds: float = 24 * 3600, most: int = 10_000) -> None:
+    def __init__(self, seconds: float = math.inf, most: int = 10_000) -> None:
         self._seconds = seconds
         self._most = most
         self._open: OrderedDict[_Key, Question] = OrderedDict()
@@ -85,8 +92,8 @@ class Questions:
 
     async def ask_if_needed(self, view: View, ticket: str, name: str, arguments: Arguments) -> bool:
         """For a host that must know beforehand whether `call` would ask. No tool runs, and nothing is logged."""
-        if await self.find(view, ticket, name, arguments) is not None:
-            return True  # It was asked about before, and nobody has decided.
+        if await self.find(view, ticket, name, arguments) is not None or await self.has_expired(view, ticket, name):
+            return True  # It was asked about before. Asking afresh would let a late answer count.
         outcome = await view.take(Attempt("", name, arguments), TicketGate(looks_ahead=True))
         if isinstance(outcome, Paused):
             await self._put(view, ticket, name, arguments, outcome)
@@ -97,6 +104,8 @@ class Questions:
     ) -> ToolResult:
         """Run the call as it was shown, or refuse it. An answer to no open question is refused: it is no fresh call."""
         key = await _key(view, ticket, name)
+        if (late := self._open.get(key)) is not None and late.has_expired and self._take(key, late):
+            return await _finish(view, _refusal(late.call_id, name, STALE, late))
         question = self._matching(key, view, arguments)
         if question is None or not self._take(key, question):
             return await _finish(view, _refusal("", name, STALE))
@@ -114,6 +123,11 @@ class Questions:
     async def find(self, view: View, ticket: str, name: str, arguments: Arguments) -> Question | None:
         """None if it was answered, has expired, or was never put by this identity for this very call."""
         return self._matching(await _key(view, ticket, name), view, arguments)
+
+    async def has_expired(self, view: View, ticket: str, name: str) -> bool:
+        """True until the late answer has been refused."""
+        question = self._open.get(await _key(view, ticket, name))
+        return question is not None and question.has_expired
 
     async def was_put(self, view: View, ticket: str, name: str) -> bool:
         return await _key(view, ticket, name) in self._open or await self.was_answered(view, ticket, name)
@@ -134,14 +148,14 @@ class Questions:
         call, sent = paused.call, read_arguments(arguments, view.runtime.limits)
         filled = {key: value for key, value in paused.frozen.items() if key not in sent or sent[key] != value}
         shown = json.loads(text) if len(text := json.dumps(call.arguments)) <= _MOST_KEPT_CHARS else {}
-        expires = time.monotonic() + self._seconds
+        expires = time.monotonic() + min(self._seconds, view.runtime.limits.approval_seconds or _A_DAY)
         question = Question(call.id, call.reason, call.version, _digest(sent), filled, shown, expires)
         self._remember(self._open, key := await _key(view, ticket, name), question)
         self._not_asked.pop(key, None)
         return call
 
     def _matching(self, key: _Key, view: View, arguments: Arguments) -> Question | None:
-        if (question := self._open.get(key)) is None or time.monotonic() >= question.expires:
+        if (question := self._open.get(key)) is None or question.has_expired:
             return None
         try:
             return question if question.sent == _digest(read_arguments(arguments, view.runtime.limits)) else None
@@ -166,6 +180,8 @@ def may_ask(view: View, name: str) -> bool:
     answer to that question must not be taken for a fresh call.
     """
     tool = view.catalog.declared().get(name)
+    if tool is not None and (tool.options.review is True or tool.options.hands_off):
+        return False  # It is refused here, whatever the host's user might say.
     return view.approver is None and bool(tool is None or tool.options.approval or view.runtime.policy)
 
 

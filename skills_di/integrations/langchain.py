@@ -1,16 +1,18 @@
 """A `Toolbox` as LangChain tools."""
 
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator
 from functools import partial
-from itertools import count
+from itertools import count, groupby
 from typing import Any, TypeVar
 
 from pydantic import PrivateAttr
 
 from skills_di._extras import needs_extra
 from skills_di.agent.hosting import run_sync
+from skills_di.files import PDF, SHOWN_TYPES, File
 from skills_di.integrations.approvals import Arguments, Questions, may_ask
 from skills_di.integrations.offers import offer_for, refuse_loaders, without_taken_names
+from skills_di.integrations.returned_files import encoded, file_name, other_files, shown_files
 from skills_di.plain_arguments import require_values
 from skills_di.tools.hosting import (
     Blueprint,
@@ -26,7 +28,7 @@ from skills_di.tools.hosting import (
 
 with needs_extra("Exporting to LangChain", "langchain"):
     from langchain.agents.middleware import AgentMiddleware, ModelRequest, ToolCallRequest
-    from langchain_core.messages import SystemMessage
+    from langchain_core.messages import AnyMessage, HumanMessage, SystemMessage, ToolMessage
     from langchain_core.tools import BaseTool, ToolException
     from langgraph.errors import GraphInterrupt
     from langgraph.runtime import Runtime, get_runtime
@@ -35,7 +37,10 @@ with needs_extra("Exporting to LangChain", "langchain"):
 __all__ = ["as_middleware", "as_tools"]
 
 T = TypeVar("T")
-_Call = Callable[[Arguments, str], Coroutine[Any, Any, str]]
+_Block = dict[str, Any]
+_Output = tuple[str | list[_Block], list[_Block] | None]
+"""A `ToolMessage`'s content and artifact."""
+_Call = Callable[[Arguments, str], Coroutine[Any, Any, _Output]]
 _numbers = count(1)
 
 
@@ -90,7 +95,8 @@ class _Export:
             "description": tool.definition.description,
             "args_schema": tool.copy_of_schema(),
         }
-        return _Tool(partial(self._call, tool.name), **described, handle_tool_error=True)
+        call = partial(self._call, tool.name)
+        return _Tool(call, **described, handle_tool_error=True, response_format="content_and_artifact")
 
     async def with_offer(self, request: ModelRequest[Any]) -> ModelRequest[Any]:
         offer = await offer_for(self._toolbox, self._scopes, request.runtime)
@@ -99,6 +105,8 @@ class _Export:
             for tool in request.tools
         }
         tools = [*request.tools, *map(self.tool, without_taken_names(offer, taken))]
+        if not getattr(request.model, "use_responses_api", True):
+            request = request.override(messages=[*_with_files_apart(request.messages)])
         return request.override(tools=tools, system_message=_followed_by(request.system_message, offer.instructions))
 
     async def with_tool(self, request: ToolCallRequest) -> ToolCallRequest:
@@ -111,7 +119,7 @@ class _Export:
             tool = (await offer_for(self._toolbox, self._scopes, get_runtime() or Runtime())).tools.get(name)
         return request if tool is None else request.override(tool=self.tool(tool))
 
-    async def _call(self, name: str, arguments: Arguments, call_id: str) -> str:
+    async def _call(self, name: str, arguments: Arguments, call_id: str) -> _Output:
         runtime = get_runtime() or Runtime()
         scoped = await for_request(self._toolbox, self._scopes, runtime)
         if self._pause and may_ask(self._view, name):
@@ -123,7 +131,8 @@ class _Export:
             result = await scoped.call(name, arguments)
         if result.is_error:
             raise ToolException(result.content)
-        return result.content
+        shown, others = [*map(_block, shown_files(result))], [*map(_block, other_files(result))]
+        return [{"type": "text", "text": result.content}, *shown] if shown else result.content, others or None
 
 
 class _Middleware(AgentMiddleware[Any, Any]):
@@ -150,6 +159,32 @@ class _Middleware(AgentMiddleware[Any, Any]):
         return await handler(await self._export.with_tool(request))
 
 
+def _block(file: File) -> _Block:
+    data = {"base64": encoded(file), "mime_type": file.media_type}
+    if file.media_type in SHOWN_TYPES and file.media_type != PDF:
+        return {"type": "image", **data}
+    return {"type": "file", **data, "extras": {"filename": file_name(file)}}
+
+
+def _with_files_apart(messages: Iterable[AnyMessage]) -> Iterator[AnyMessage]:
+    """Chat Completions takes only text in a result, so the files of one reply's results follow in a user's message."""
+    for _, run in groupby(messages, type):
+        files: list[Any] = []
+        for message in run:
+            if isinstance(message, ToolMessage) and (found := _files_in(message)):
+                files += [{"type": "text", "text": f"The files that the call {message.tool_call_id} returned:"}, *found]
+                yield message.model_copy(update={"content": message.text})
+            else:
+                yield message
+        if files:
+            yield HumanMessage(files)
+
+
+def _files_in(message: ToolMessage) -> list[_Block]:
+    blocks = () if isinstance(message.content, str) else message.content
+    return [block for block in blocks if isinstance(block, dict) and block.get("type") in ("image", "file")]
+
+
 def _followed_by(system: SystemMessage | None, instructions: str) -> SystemMessage | None:
     if not instructions:
         return system
@@ -172,10 +207,10 @@ class _Tool(BaseTool):
         # As keywords, arguments named `config`, `run_manager` or `self` would clash with LangChain's own.
         return (tool_input, tool_call_id or ""), {}
 
-    async def _arun(self, arguments: Any, call_id: str) -> str:
+    async def _arun(self, arguments: Any, call_id: str) -> _Output:
         return await self._call(arguments, call_id)
 
-    def _run(self, arguments: Any, call_id: str) -> str:
+    def _run(self, arguments: Any, call_id: str) -> _Output:
         return run_sync(self._call(arguments, call_id))
 
 

@@ -5,9 +5,11 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from skills_di._extras import needs_extra
+from skills_di.files import PDF, File
 from skills_di.injection.state import current_scope
 from skills_di.integrations.approvals import Questions, may_ask
 from skills_di.integrations.offers import offer_for, refuse_loaders, without_taken_names
+from skills_di.integrations.returned_files import encoded, file_name, other_files, shown_files
 from skills_di.plain_arguments import require_values
 from skills_di.tools.hosting import (
     Blueprint,
@@ -23,12 +25,15 @@ from skills_di.tools.hosting import (
 
 with needs_extra("Exporting to the OpenAI Agents SDK", "openai-agents"):
     import agents
-    from agents import FunctionTool, RunContextWrapper
+    from agents import FunctionTool, RunContextWrapper, ToolOutputFileContent, ToolOutputImage, ToolOutputText
+    from agents.tool import FunctionToolCustomDataContext
     from agents.tool_context import ToolContext
 
 __all__ = ["ToolboxAgent", "as_tools"]
 
 Context = TypeVar("Context")
+_Output = str | list[ToolOutputText | ToolOutputImage | ToolOutputFileContent]
+_OTHER_FILES = "skills_di_files"
 
 
 def as_tools(
@@ -100,11 +105,11 @@ class _Export:
             assert questions is not None
             return await questions.ask_if_needed(view_of(await self._scoped(context)), call_id, name, arguments)
 
-        async def invoke(context: ToolContext[Any], arguments: str) -> str:
+        async def invoke(context: ToolContext[Any], arguments: str) -> _Output:
             scoped = await self._scoped(context)
             if questions is not None and context.is_tool_approved(context.tool_name, context.tool_call_id):
-                return (await _run_approved(scoped, name, arguments, context, questions)).content
-            return (await scoped.call(name, arguments)).content
+                return _output(await _run_approved(scoped, name, arguments, context, questions), context)
+            return _output(await scoped.call(name, arguments), context)
 
         async def is_enabled(context: RunContextWrapper[Any], agent: object) -> bool:
             is_offered = not may_be_withheld or name in (await self._shared_offer(context)).tools
@@ -116,6 +121,7 @@ class _Export:
             description=tool.definition.description,
             params_json_schema=tool.copy_of_schema(),
             on_invoke_tool=invoke,
+            custom_data_extractor=_custom_data,
             strict_json_schema=False,  # Strict mode would make every optional argument required.
             needs_approval=False if questions is None else needs_approval,
             is_enabled=is_enabled if may_be_withheld or questions is not None else True,
@@ -141,6 +147,28 @@ class _Export:
 
     async def _scoped(self, context: RunContextWrapper[Any]) -> Toolbox:
         return await for_request(self._toolbox, self._scopes, context)
+
+
+def _output(result: ToolResult, context: ToolContext[Any]) -> _Output:
+    if others := other_files(result):
+        # The SDK asks for custom data afterwards, with this call's own context.
+        setattr(context, _OTHER_FILES, others)
+    if shown := shown_files(result):
+        return [ToolOutputText(text=result.content), *map(_part, shown)]
+    return result.content
+
+
+def _part(file: File) -> ToolOutputImage | ToolOutputFileContent:
+    url = f"data:{file.media_type};base64,{encoded(file)}"
+    if file.media_type == PDF:
+        return ToolOutputFileContent(file_data=url, filename=file_name(file))
+    return ToolOutputImage(image_url=url)
+
+
+def _custom_data(call: FunctionToolCustomDataContext) -> dict[str, Any] | None:
+    files: list[File] = vars(call.tool_context).pop(_OTHER_FILES, [])
+    described = [{"name": file.name, "media_type": file.media_type, "base64": encoded(file)} for file in files]
+    return {"files": described} if described else None
 
 
 async def _run_approved(

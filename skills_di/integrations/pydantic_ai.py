@@ -7,9 +7,11 @@ from typing import Any, TypeVar
 from pydantic_core import SchemaValidator, core_schema
 
 from skills_di._extras import needs_extra
+from skills_di.files import File
 from skills_di.integrations.approvals import Questions, may_ask
 from skills_di.integrations.offers import depends_on_caller, offer_for
 from skills_di.integrations.pydantic_ai_model import as_model
+from skills_di.integrations.returned_files import other_files, shown_files
 from skills_di.plain_arguments import require_values
 from skills_di.tools.hosting import (
     Blueprint,
@@ -26,7 +28,7 @@ from skills_di.tools.hosting import (
 with needs_extra("Exporting to pydantic-ai", "pydantic-ai"):
     from pydantic_ai import RunContext
     from pydantic_ai.exceptions import ApprovalRequired, ToolFailed
-    from pydantic_ai.messages import ModelResponse, ToolReturnPart
+    from pydantic_ai.messages import BinaryContent, ModelResponse, ToolReturn, ToolReturnPart
     from pydantic_ai.tools import ToolAnnotations, ToolDefinition
     from pydantic_ai.toolsets import AbstractToolset, ToolsetTool
 
@@ -93,7 +95,7 @@ class _Toolset(AbstractToolset[Deps]):
 
     async def call_tool(
         self, name: str, tool_args: dict[str, Any], ctx: RunContext[Deps], tool: ToolsetTool[Deps]
-    ) -> str:
+    ) -> str | ToolReturn:
         scoped = await for_request(self._toolbox, self._scopes, ctx)
         if self._pause and may_ask(self._view, name):
             result = await self._call_or_defer(view_of(scoped), name, tool_args, ctx)
@@ -102,7 +104,7 @@ class _Toolset(AbstractToolset[Deps]):
         if result.is_error:
             # Not ModelRetry, which would urge the model to repeat a denied write, and end the run at the second error.
             raise ToolFailed(result.content)
-        return result.content
+        return _with_files(result) if result.files else result.content
 
     async def _call_or_defer(
         self, view: View, name: str, arguments: dict[str, Any], ctx: RunContext[Deps]
@@ -111,7 +113,10 @@ class _Toolset(AbstractToolset[Deps]):
         if ctx.tool_call_approved:
             question = await questions.find(view, ticket, name, arguments)
             is_for_it = question is not None and _last_asked(ctx) in (None, question.call_id)
-            if is_for_it or await questions.was_answered(view, ticket, name):
+            is_stale = await questions.was_answered(view, ticket, name) or await questions.has_expired(
+                view, ticket, name
+            )
+            if is_for_it or is_stale:
                 return await questions.answer(view, ticket, name, arguments, approves=True)
         # Any other approval was given in another process, or edits the arguments. It is asked about again, and not run.
         outcome = await questions.call(view, ticket, name, arguments, must_ask=ctx.tool_call_approved)
@@ -126,6 +131,16 @@ class _Toolset(AbstractToolset[Deps]):
             if isinstance(part, ToolReturnPart) and part.outcome == "denied":
                 view = view_of(await for_request(self._toolbox, self._scopes, ctx))
                 await self._questions.note_denial(view, _ticket(ctx, part.tool_call_id), part.tool_name)
+
+
+def _with_files(result: ToolResult) -> ToolReturn:
+    shown, others = [*map(_binary, shown_files(result))], [*map(_binary, other_files(result))]
+    value = [result.content, *shown] if shown else result.content
+    return ToolReturn(value, metadata={"files": others} if others else None)
+
+
+def _binary(file: File) -> BinaryContent:
+    return BinaryContent.narrow_type(BinaryContent(file.data, media_type=file.media_type, identifier=file.name))
 
 
 def _note_asked(ctx: RunContext[Any], question_id: str) -> None:

@@ -24,7 +24,8 @@ T = TypeVar("T")
 _FORMAT = 1
 _Severity = Literal["unsafe", "breaking", "compatible"]
 _SEVERITIES = ("unsafe", "breaking", "compatible")
-_APPROVALS = ("never", "sometimes", "always")
+_Frequency = Literal["never", "sometimes", "always"]
+_FREQUENCIES = ("never", "sometimes", "always")
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,11 +54,13 @@ class _Entry:
     """The parameters that the model may set, by their names in the code."""
     hidden: tuple[str, ...]
     writes: bool
-    approval: Literal["never", "sometimes", "always"]
+    approval: _Frequency
     source: str | None
     """A hash of the code or the snippets, for those kinds of tool."""
     when: str | bool = True
     """The name of its condition, or False for `when=False`. True is not written."""
+    review: _Frequency = "never"
+    """`never` is not written."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -104,6 +107,8 @@ class Manifest:
         for entry in tools.values():
             if entry["when"] is True:
                 del entry["when"]
+            if entry["review"] == "never":
+                del entry["review"]
         arguments = {key: names for key, names in asdict(self._arguments).items() if names}
         return json.dumps({"format": _FORMAT, "tools": tools, **arguments}, indent=2, sort_keys=True) + "\n"
 
@@ -142,7 +147,7 @@ def _validated(kind: type[T], data: Any, where: str) -> T:
 def _entry(tool: Tool) -> _Entry:
     blueprint = blueprint_of(tool)
     visible = {*blueprint.keywords, *blueprint.fillable}
-    approval, condition = blueprint.options.approval, blueprint.options.condition
+    condition = blueprint.options.condition
     return _Entry(
         version=tool.version,
         description=tool.description,
@@ -150,10 +155,15 @@ def _entry(tool: Tool) -> _Entry:
         visible=tuple(sorted(visible)),
         hidden=tuple(sorted(_hidden(tool, visible))),
         writes=tool.writes,
-        approval="sometimes" if callable(approval) else "always" if approval else "never",
+        approval=_frequency(blueprint.options.approval),
+        review=_frequency(blueprint.options.review),
         source=digest(blueprint.source) if blueprint.source else None,
         when=True if condition is None else False if blueprint.options.when is False else condition.name,
     )
+
+
+def _frequency(option: object) -> _Frequency:
+    return "sometimes" if callable(option) else "always" if option else "never"
 
 
 def _hidden(tool: Tool, visible: set[str]) -> set[str]:
@@ -224,9 +234,10 @@ def _permissions(old: _Entry, new: _Entry) -> Iterator[tuple[_Severity, str]]:
         yield "unsafe", "it only read, and may now write"
     elif old.writes and not new.writes:
         yield "compatible", "it now only reads, so it is offered in read-only mode"
-    if old.approval != new.approval:
-        weaker = _APPROVALS.index(new.approval) < _APPROVALS.index(old.approval)
-        yield "unsafe" if weaker else "breaking", f"it {old.approval} needed approval, and now {new.approval} does"
+    for need, before, after in (("approval", old.approval, new.approval), ("review", old.review, new.review)):
+        if before != after:
+            weaker = _FREQUENCIES.index(after) < _FREQUENCIES.index(before)
+            yield "unsafe" if weaker else "breaking", f"it {before} needed {need}, and now {after} does"
 
 
 def _definition(old: _Entry, new: _Entry) -> Iterator[tuple[_Severity, str]]:

@@ -16,7 +16,7 @@ from skills_di.tools.calling.gates import Approver, Gate, TicketGate
 from skills_di.tools.calling.identity import identities_in_scope, require_identities
 from skills_di.tools.calling.policy import Decision, denial
 from skills_di.tools.calling.runtime import Runtime
-from skills_di.tools.calling.screening import Attempt
+from skills_di.tools.calling.screening import NOBODY_TO_REVIEW, Attempt
 from skills_di.tools.kinds.function import declared_options
 from skills_di.tools.kinds.schema import Keywords, schema_blueprints
 from skills_di.tools.live import LiveSkill
@@ -32,6 +32,7 @@ from skills_di.tools.toolbox import Toolbox, view_of, with_view
 from skills_di.tools.view import View
 
 __all__ = [
+    "NOBODY_TO_REVIEW",
     "UNKNOWN",
     "Approval",
     "Approver",

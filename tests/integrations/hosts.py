@@ -57,7 +57,7 @@ def openai_agent(toolbox, client, pause=False):
     return Agent("clinic", instructions=toolbox.instructions, tools=tools, model=OpenAIResponsesModel("any", client))
 
 
-def langchain_agent(toolbox, client, pause=False, middleware=False):
+def langchain_agent(toolbox, client, pause=False, middleware=False, **model_options):
     from langchain.agents import create_agent
     from langchain_openai import ChatOpenAI
     from langgraph.checkpoint.memory import InMemorySaver
@@ -75,6 +75,7 @@ def langchain_agent(toolbox, client, pause=False, middleware=False):
         api_key="unused",
         root_async_client=client,
         async_client=client.chat.completions,
+        **model_options,
     )
     saver = InMemorySaver() if pause else None
     return create_agent(model, **export, context_schema=Visitor, checkpointer=saver)

@@ -257,3 +257,17 @@ def test_a_failed_write_is_explained_and_leaves_nothing(tmp_path):
         with pytest.raises(UsageError, match="cannot be written"):
             manifest().write(path)
     assert os.listdir(tmp_path) == ["folder"]
+
+
+def test_review_is_recorded_only_where_it_is_used_and_weakening_it_is_unsafe(tmp_path):
+    def refund(amount: int): ...
+
+    never, sometimes, always = (named(refund, review=review) for review in (False, lambda amount: amount > 5, True))
+    assert "review" not in manifest(never).to_json()
+    manifest(sometimes).write(tmp_path / "tools.json")
+    assert json.loads((tmp_path / "tools.json").read_text())["tools"]["tool"]["review"] == "sometimes"
+    assert Manifest.read(tmp_path / "tools.json") == manifest(sometimes)
+    assert changes(always, sometimes) == [("unsafe", "it always needed review, and now sometimes does")]
+    assert changes(sometimes, never) == [("unsafe", "it sometimes needed review, and now never does")]
+    assert changes(never, always) == [("breaking", "it never needed review, and now always does")]
+    assert changes(always, named(refund, approval=True))[0] == ("unsafe", "it always needed review, and now never does")

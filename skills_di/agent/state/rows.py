@@ -185,6 +185,13 @@ def unwrapped(data: dict[str, Any]) -> tuple[str, Row]:
     return data["call"], Row(data["subject"], data["data"])
 
 
+def files_inside(row: Row) -> list[dict[str, Any]]:
+    """The references in a message, however many calls it is inside."""
+    while row.subject == INNER:
+        row = unwrapped(row.data)[1]
+    return list(row.data.get("files", ())) if row.subject == "messages" else []
+
+
 def _event(event: str, /, **details: Any) -> Row:
     return Row("progress", {"event": event, **details})
 

@@ -23,7 +23,7 @@ class CallingTurn(Protocol):
 class JournalGate(Gate):
     """Writes each step of one call to its session's journal, so that it can go on in any process."""
 
-    can_pause = True
+    can_pause = has_session = True
     attempt: str | None = None
     """If the call is to an agent that may pause: the token that this attempt writes that agent's rows under."""
 

@@ -20,6 +20,8 @@ class Gate:
 
     uncommitted: Sequence[Effects] = ()
     """The effects of the calls around this one, which it sees although the conversation does not have them yet."""
+    has_session = False
+    """True if a model in a session makes the call, so that there is something to hand to another agent."""
 
     def __init__(self, approver: Approver | None = None, *, looks_ahead: bool = False) -> None:
         self.approver = approver

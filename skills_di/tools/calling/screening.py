@@ -75,6 +75,8 @@ class Screening:
         self.blueprint = blueprint = await self.offer.find(self.attempt.tool, self._holds)
         if frame.read_only and not blueprint.runs_read_only:
             raise ToolError(f"`{blueprint.name}` may write, and only reading is allowed here.")
+        if blueprint.options.hands_off and not self._gate.has_session:  # Before anyone is asked to approve it.
+            raise ToolError("Only a model in a session can hand that session to another agent. Nothing was done.")
         if is_approved and approved_version != blueprint.version:
             raise ToolError("The tool has changed since this call was approved, so it did not run.")
         if frame.runtime.stragglers:
