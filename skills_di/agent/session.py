@@ -1,8 +1,6 @@
 """`Session`: one conversation."""
 
-import asyncio
 import copy
-import time
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from functools import partial
@@ -10,7 +8,7 @@ from typing import Any, Self, TypeVar, overload
 
 from typing_extensions import TypeForm
 
-from skills_di.agent.following import QUICKEST_POLL, follow, last_events
+from skills_di.agent.following import follow, last_events, stop_elsewhere
 from skills_di.agent.runtime import AgentRuntime
 from skills_di.agent.settings import config_row
 from skills_di.agent.state import rows as row_format
@@ -162,13 +160,7 @@ class Session:
             if all(frame.conversation is not conversation for frame in open_frames()):
                 await wait_for_all([latest], CLEAN_UP_SECONDS)
             return True
-        turn, deadline = conversation.journal.turns, time.monotonic() + CLEAN_UP_SECONDS
-        if not await conversation.ask_to_stop():
-            return False
-        while conversation.journal.turns == turn and time.monotonic() < deadline and await conversation.is_running():
-            await asyncio.sleep(QUICKEST_POLL)
-            await conversation.refresh()
-        return True
+        return await stop_elsewhere(conversation)
 
     async def rewind(self, turns: int = 1) -> None:
         """Take the last turns out of the conversation, to edit or regenerate them. Their rows stay in the store.

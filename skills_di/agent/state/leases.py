@@ -21,7 +21,8 @@ POLL_SECONDS = 0.5
 
 @dataclass(slots=True)
 class _Held:
-    stop: Callable[[], None]
+    stops: list[Callable[[], None]]
+    """One for each holder. The calls of one reply may be separate steps of a Temporal worker."""
     taken: float
     renewed: float
 
@@ -38,8 +39,16 @@ class Leases:
     def hold(self, lease: Lease, stop: Callable[[], None]) -> Callable[[], object]:
         """Keep the lease alive, and call `stop` if someone asks for that. Returns a function that ends both."""
         held, moment = self._watch().held, time.monotonic()
-        held[lease] = _Held(stop, moment, moment)
-        return lambda: held.pop(lease, None)
+        stops = held.setdefault(lease, _Held([], moment, moment)).stops
+        stops.append(stop)
+
+        def let_go() -> None:
+            if stop in stops:
+                stops.remove(stop)
+            if not stops:
+                held.pop(lease, None)
+
+        return let_go
 
     async def release(self, lease: Lease) -> None:
         """Release it now or, if the store is failing, as soon as it works again."""
@@ -133,5 +142,5 @@ class _Watch:
     async def _listen(self, lasting: list[Lease]) -> None:
         with suppress(StoreError):
             for lease in await self._leases.backend.asked_to_stop(lasting):
-                if lease in self.held:
-                    self.held[lease].stop()
+                for stop in self.held[lease].stops if lease in self.held else ():
+                    stop()

@@ -35,6 +35,11 @@ class Replica(AgentConversation):
         """Then nobody else has anything to add."""
 
     @property
+    def epoch(self) -> str | None:
+        """It changes when the session is deleted and made again."""
+        return None if self._cursor is None else self._cursor.epoch
+
+    @property
     def _wanted(self) -> int | None:
         limits = self.runtime.limits
         if limits.history_messages is not None:

@@ -88,6 +88,10 @@ class StoredConversation(Replica):
         self._lease_outlasts_us = True
         self._hold(lease)
 
+    async def was_asked_to_stop(self, token: str) -> bool:
+        """For a lease that was handed over: a holder that keeps it only briefly would never hear of that."""
+        return bool(await self.backend.asked_to_stop([Lease(self.id, token)]))
+
     def hand_over(self) -> str:
         """The lease's token, for another process to `borrow`. `release` then leaves the lease as it is."""
         assert self._lease is not None

@@ -13,7 +13,8 @@ from skills_di.tools.returned_files import without_secrets
 Question: TypeAlias = str | File | Sequence[str | File]
 
 
-def checked_question(given: object, limits: Limits) -> Question:
+def checked_question(given: object, limits: Limits | None) -> Question:
+    """Without `limits`, a file may have any size."""
     if isinstance(given, str):
         return given
     parts = tuple(given) if isinstance(given, list | tuple) else (given,)
@@ -21,7 +22,7 @@ def checked_question(given: object, limits: Limits) -> Question:
         if not isinstance(part, str | File):
             require_values(text=part)
             raise UsageError(f"a message is text, or a list of text and files, not {type(part).__name__}.")
-        if isinstance(part, File) and (problem := too_large(part, limits.file_bytes)):
+        if limits is not None and isinstance(part, File) and (problem := too_large(part, limits.file_bytes)):
             raise LimitExceeded(f"{problem}. Nothing was stored. See Limits(file_bytes=).")
     if not parts:
         raise UsageError("a message is text, or a list of text and files, and this list is empty.")

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from temporalio import activity
 
-from skills_di.agent.hosting import AgentRuntime, StoredConversation, Turn
+from skills_di.agent.hosting import AgentRuntime, RunningTurn, StoredConversation, Turn
 from skills_di.errors import UsageError
 from skills_di.injection.scopes import scope
 from skills_di.integrations.temporal import steps
@@ -52,7 +52,7 @@ class Activities:
                     # These take a lease of their own. One in their way may be a dead attempt's, and expire soon.
                     retry_after = agent.tool_runtime.limits.lease_seconds / 4
                 async with _opened(agent, given) as (turn, conversation):
-                    return pack(await step(turn, conversation, given))
+                    return pack(await _stoppable(conversation, step(turn, conversation, given), name))
             except asyncio.CancelledError:
                 failure = asyncio.CancelledError()  # Without the traceback, which quotes the tool's source.
             except Exception as error:
@@ -72,6 +72,15 @@ class Activities:
         while True:
             await asyncio.sleep(self.heartbeat_seconds)
             activity.heartbeat()
+
+
+async def _stoppable(conversation: StoredConversation, step: Awaitable[Report], name: Activity) -> Report:
+    """A plain `Session` on the same store may cancel the turn, by leaving word on its lease."""
+    if name not in (Activity.CHAT, Activity.CALL):
+        return await step
+    # Not among the agent's running turns: a worker that closes leaves its steps to other workers.
+    with RunningTurn(set()) as conversation.latest:
+        return await step
 
 
 @asynccontextmanager

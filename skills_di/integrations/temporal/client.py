@@ -4,24 +4,33 @@ import asyncio
 import hashlib
 import json
 import uuid
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
 from typing import Any, TypeVar, overload
 
-from temporalio.client import Client, WorkflowFailureError, WorkflowHandle
-from temporalio.exceptions import WorkflowAlreadyStartedError
-from temporalio.service import RPCError
+from temporalio.client import Client
 from typing_extensions import TypeForm
 
-from skills_di.agent.hosting import no_json_form, output_for
+from skills_di.agent.hosting import Question, no_json_form, output_for
 from skills_di.errors import ApprovalRequired, LimitExceeded, UsageError
-from skills_di.injection.running.threads import finish
+from skills_di.events import Event
 from skills_di.injection.scopes import Scopes, read_scopes
 from skills_di.injection.state import current_scope
 from skills_di.integrations.temporal import wire
 from skills_di.integrations.temporal.bindings import to_binding, to_variables
-from skills_di.integrations.temporal.failures import from_failure
-from skills_di.integrations.temporal.wire import Address, OutputFormat, Payload, Report, Request, pack, size, unpack
+from skills_di.integrations.temporal.following import Follower
+from skills_di.integrations.temporal.questions import question_fields
+from skills_di.integrations.temporal.runs import Runs
+from skills_di.integrations.temporal.wire import (
+    Address,
+    OutputFormat,
+    Payload,
+    Place,
+    Report,
+    Request,
+    pack,
+    size,
+)
 from skills_di.json_values import to_json_value
 from skills_di.messages import ToolCall
 from skills_di.plain_arguments import require_values
@@ -29,6 +38,7 @@ from skills_di.stores.refusals import check_id
 from skills_di.tools.hosting import identities_in_scope, open_frames, require_identities
 
 T = TypeVar("T")
+_RESUME = {"method": "resume"}
 
 
 class TemporalAgent:
@@ -70,7 +80,7 @@ class TemporalSession:
     ) -> None:
         require_values(id=session_id, variables=variables)
         check_id(session_id)
-        self._client = client
+        self._runs = Runs(client, task_queue)
         self._task_queue = task_queue
         self._agent = agent
         self._made_under = identities_in_scope()
@@ -96,16 +106,15 @@ class TemporalSession:
         return f"skills-di-{hashlib.sha256(key.encode()).hexdigest()[:32]}"
 
     @overload
-    async def answer(self, text: str) -> str: ...
+    async def answer(self, text: Question) -> str: ...
     @overload
-    async def answer(self, text: str, *, output: TypeForm[T]) -> T: ...
-    async def answer(self, text: str, *, output: Any = None) -> Any:
+    async def answer(self, text: Question, *, output: TypeForm[T]) -> T: ...
+    async def answer(self, text: Question, *, output: Any = None) -> Any:
         """Run a turn, after any that is running. Raises `ApprovalRequired` if a call needs a decision.
 
         Cancelling this cancels the turn. If this process dies instead, the turn goes on, and `resume` gives its answer.
         """
-        self._output = output
-        return await self._turn(output, method="answer", content=_text(text, "a message"))
+        return await self._turn(question_fields(text), output)
 
     @overload
     async def resume(self) -> Any: ...
@@ -113,13 +122,43 @@ class TemporalSession:
     async def resume(self, *, output: TypeForm[T]) -> T: ...
     async def resume(self, *, output: Any = None) -> Any:
         """Go on with the last turn, or return its answer if it is over. Through another object, give `output` again."""
-        self._output = self._output if output is None else output
-        return await self._turn(self._output, method="resume")
+        return await self._turn(_RESUME, self._output if output is None else output)
+
+    async def start(self, text: Question | None = None, *, output: Any = None) -> None:
+        """Begin `answer`, or with no text `resume`, and return once the turn has begun. Read it with `follow`.
+
+        The turn goes on if the caller is cancelled.
+        """
+        self._output = self._output if text is None and output is None else output
+        fields = _RESUME if text is None else question_fields(text)
+        payload = self._exclusive_payload(output=_format_of(self._output), **fields)
+        async with self._in_order:
+            await self._runs.begin(payload, self.workflow_id)
+
+    @asynccontextmanager
+    async def follow(self, *, output: Any = None) -> AsyncIterator[AsyncIterator[Event]]:
+        """The events of the latest turn, from its beginning to `TurnEnded`: `async with session.follow() as events`.
+
+        Text comes a message at a time, and there is no progress. The events pass through Temporal's history.
+        """
+        workflow_id, address = self.workflow_id, self._address()
+
+        async def read(place: Place | None, has_workflow: bool) -> Report:
+            return await self._ask(workflow_id, _payload(address, method="follow", place=place, content=has_workflow))
+
+        follower = Follower(lambda: self._runs.running(workflow_id), read)
+        await follower.fetch()
+        yield follower.events(output_for(self._output if output is None and follower.is_typed else output))
+
+    async def cancel(self) -> bool:
+        """Stop the running turn, whoever began it, and wait up to ten seconds for it to end. False if there is none."""
+        if await self._runs.cancel_turn(self.workflow_id):
+            return True
+        return bool((await self._ask(self.workflow_id, _payload(self._address(), method="cancel"))).has_stopped)
 
     async def pending(self) -> list[ToolCall]:
         """The calls that wait for a decision. This does not wait for a running turn."""
-        payload = self._payload(method="pending")
-        return list((await self._run(payload, f"{self.workflow_id}-{payload['id']}")).pending)
+        return list((await self._ask(self.workflow_id, _payload(self._address(), method="pending"))).pending)
 
     async def approve(self, call_id: str) -> None:
         """Let a pending call run, once, at the next `resume`. Raises `UsageError` if it is not pending."""
@@ -137,20 +176,26 @@ class TemporalSession:
             raise no_json_form(result) from error
         await self._send(method="supply", call_id=_text(call_id, "a call's id"), content=content)
 
-    async def _turn(self, hint: Any, **fields: Any) -> Any:
-        output = output_for(hint)
-        wanted = output and OutputFormat(schema=output.schema, instructions=output.instructions)
-        outcome = await self._send(output=wanted, **fields)
+    async def _turn(self, fields: Mapping[str, Any], hint: Any) -> Any:
+        self._output, output = hint, output_for(hint)
+        outcome = await self._send(output=_format_of(hint), **fields)
         if outcome.pending:
             raise ApprovalRequired(outcome.pending)
         return outcome.text if output is None else output.read(outcome.text)
 
     async def _send(self, **fields: Any) -> Report:
+        payload = self._exclusive_payload(**fields)
+        async with self._in_order:
+            return await self._runs.run(payload, self.workflow_id)
+
+    async def _ask(self, workflow_id: str, payload: Payload) -> Report:
+        """Under an id of its own, so that it does not wait for a running turn."""
+        return await self._runs.run(payload, f"{workflow_id}-{payload['id']}")
+
+    def _exclusive_payload(self, **fields: Any) -> Payload:
         if any(frame.session_id == self._id for frame in open_frames()):
             raise UsageError("a tool cannot use the session that it runs in. Use another session.")
-        payload = self._payload(**fields)
-        async with self._in_order:
-            return await self._run(payload, self.workflow_id)
+        return _payload(self._address(), **fields)
 
     def _address(self) -> Address:
         require_identities(self._made_under, [*identities_in_scope(), *self._own_keys])
@@ -159,47 +204,26 @@ class TemporalSession:
             agent=self._agent, session=self._id, bindings=[*ambient, *self._bindings], variables=self._variables
         )
 
-    def _payload(self, **fields: Any) -> Payload:
-        address = self._address()
-        if (found := size(pack(address))) > wire.SCOPE_BYTES:
-            raise LimitExceeded(
-                f"the session's bindings and variables take {found:,} bytes as JSON, and at most {wire.SCOPE_BYTES:,} "
-                "can travel with each step. Bind an id, and load the value on the worker."
-            )
-        payload = pack(Request(id=uuid.uuid4().hex, address=address, **fields))
-        if (found := size(payload)) > wire.PAYLOAD_BYTES:
-            raise LimitExceeded(
-                f"this request takes {found:,} bytes as JSON, and at most {wire.PAYLOAD_BYTES:,} can pass through "
-                "Temporal. Nothing was sent. Put the content where a tool can read it, and send its name."
-            )
-        return payload
 
-    async def _run(self, payload: Payload, workflow_id: str) -> Report:
-        client = self._client
-        while True:
-            try:
-                return unpack(Report, await self._execute(payload, workflow_id))
-            except WorkflowFailureError as error:
-                raise from_failure(error.cause) from error
-            except WorkflowAlreadyStartedError as running:
-                with suppress(WorkflowFailureError):
-                    await client.get_workflow_handle(workflow_id, run_id=running.run_id).result()
-
-    async def _execute(self, payload: Payload, workflow_id: str) -> Payload:
-        client, task_queue = self._client, self._task_queue
-        starting: asyncio.Future[WorkflowHandle[Any, Payload]] = asyncio.ensure_future(
-            client.start_workflow(wire.WORKFLOW, payload, id=workflow_id, task_queue=task_queue)
+def _payload(address: Address, **fields: Any) -> Payload:
+    if (found := size(pack(address))) > wire.SCOPE_BYTES:
+        raise LimitExceeded(
+            f"the session's bindings and variables take {found:,} bytes as JSON, and at most {wire.SCOPE_BYTES:,} "
+            "can travel with each step. Bind an id, and load the value on the worker."
         )
-        try:
-            # A start that was abandoned half-way could leave a turn running that nobody can cancel.
-            await finish(starting)
-            return await starting.result().result()
-        except asyncio.CancelledError:
-            # The handle names its own chain of runs, so it cannot cancel the session's next turn.
-            with suppress(RPCError, WorkflowAlreadyStartedError):
-                await finish(cancelling := asyncio.ensure_future(starting.result().cancel()))
-                cancelling.result()
-            raise
+    payload = pack(Request(id=uuid.uuid4().hex, address=address, **fields))
+    if (found := size(payload)) > wire.PAYLOAD_BYTES:
+        raise LimitExceeded(
+            f"this request takes {found:,} bytes as JSON, and at most {wire.PAYLOAD_BYTES:,} can pass through "
+            "Temporal. Nothing was sent. Put the content where a tool can read it, and send its name."
+        )
+    return payload
+
+
+def _format_of(hint: Any) -> OutputFormat | None:
+    if (output := output_for(hint)) is None:
+        return None
+    return OutputFormat(schema=output.schema, instructions=output.instructions, schema_text=json.dumps(output.schema))
 
 
 def _text(value: object, what: str) -> str:

@@ -1,11 +1,14 @@
 """Carrying errors through Temporal: their types survive, and their causes stay on the worker."""
 
+import asyncio
 from datetime import timedelta
 
 from temporalio.exceptions import ActivityError, ApplicationError, ApplicationErrorCategory, CancelledError
 
 from skills_di import errors
+from skills_di.agent.hosting import interruption
 from skills_di.errors import MissingExtra, ModelError, SessionConflict, SkillsError, StoreError
+from skills_di.integrations.temporal.wire import Failure
 from skills_di.tools.hosting import logger
 
 _LONGEST_MESSAGE = 10_000
@@ -34,13 +37,21 @@ def to_failure(error: Exception, retry_after: float | None = None) -> Applicatio
     )
 
 
+def described(error: SkillsError) -> Failure:
+    """A turn's error as data. The text of a store's error may hold a connection string, so it does not travel."""
+    message = "the store failed." if isinstance(error, StoreError) else str(error)[:_LONGEST_MESSAGE]
+    return Failure(error=type(error).__name__, message=message, status=getattr(error, "status", None))
+
+
 def from_failure(failure: BaseException | None) -> SkillsError:
     """The error that a failed workflow or activity stands for."""
     if isinstance(failure, ActivityError):
         failure = failure.cause
+    if isinstance(failure, SkillsError):
+        return failure
     if not (isinstance(failure, ApplicationError) and failure.type in errors.__all__):
-        what = "was cancelled" if isinstance(failure, CancelledError) else f"was given up ({failure})"
-        return SkillsError(f"the turn's workflow {what}. The session can go on, with resume() or answer(text).")
+        is_cancelled = isinstance(failure, CancelledError | asyncio.CancelledError)
+        return interruption("its workflow was cancelled" if is_cancelled else f"its workflow was given up ({failure})")
     kind: type[SkillsError] = getattr(errors, str(failure.type))
     if issubclass(kind, ModelError):
         return kind(failure.message, *failure.details)

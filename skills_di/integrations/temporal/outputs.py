@@ -1,5 +1,6 @@
 """`output=` on a worker, which has the client's JSON Schema but not its type."""
 
+import json
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, TypeAdapter
@@ -20,5 +21,6 @@ class SchemaOutput(Output):
                 raise ValueError(problem)
             return value
 
-        self.schema, self.instructions = wanted.schema, wanted.instructions
+        self.schema = wanted.schema if wanted.schema_text is None else json.loads(wanted.schema_text)
+        self.instructions = wanted.instructions
         self._adapters = [TypeAdapter(Annotated[Any, AfterValidator(check)])]

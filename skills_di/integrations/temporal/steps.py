@@ -9,13 +9,24 @@
 """
 
 import asyncio
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 from temporalio import activity
 
-from skills_di.agent.hosting import CallingTurn, CallState, JournalGate, StoredConversation, Turn
+from skills_di.agent.hosting import (
+    CallingTurn,
+    CallState,
+    JournalGate,
+    StoredConversation,
+    Turn,
+    error_of,
+    interruption,
+    stop_elsewhere,
+)
 from skills_di.errors import LimitExceeded, SessionConflict, UsageError
 from skills_di.injection.running.threads import wait_for
+from skills_di.integrations.temporal.following import read_batch
+from skills_di.integrations.temporal.questions import question_of
 from skills_di.integrations.temporal.wire import PAYLOAD_BYTES, Hold, Report, Request, Step, pack, size
 from skills_di.tools.hosting import Blueprint, Finished, Frame, logger
 
@@ -53,14 +64,18 @@ async def open_request(turn: Turn, conversation: StoredConversation, request: Re
     match request.method:
         case "pending":
             return _checked_size(Report(pending=tuple(turn.journal.pending())))
+        case "follow":
+            return await read_batch(conversation, request.place, has_workflow=request.content)
+        case "cancel":
+            return Report(has_stopped=await stop_elsewhere(conversation))
         case "approve":
             await turn.approve(request.call_id)
         case "deny":
             await turn.deny(request.call_id, request.content)
         case "supply":
             await turn.supply(request.call_id, request.content)
-        case "answer" | "resume":
-            await turn.open(request.content if request.method == "answer" else None)
+        case "answer" | "answer_with_files" | "resume":
+            await turn.open(question_of(request, turn.frame.limits))
             _check_still_ours(turn, request.id)
             progress, seconds = await turn.progress(), turn.frame.limits.lease_seconds
             hold = Hold(token=conversation.hand_over(), max_steps=turn.agent.max_steps, lease_seconds=seconds)
@@ -74,6 +89,7 @@ async def progress(turn: Turn, conversation: StoredConversation, step: Step) -> 
 
 
 async def chat(turn: Turn, conversation: StoredConversation, step: Step) -> Report:
+    await _check_not_stopped(conversation, step)
     if activity.info().attempt == 1:
         await conversation.borrow(step.hold.token)
     else:
@@ -86,6 +102,7 @@ async def chat(turn: Turn, conversation: StoredConversation, step: Step) -> Repo
 
 
 async def call(turn: Turn, conversation: StoredConversation, step: Step) -> Report:
+    await _check_not_stopped(conversation, step)
     await conversation.borrow(step.hold.token)
     await turn.frame.load_secrets()
     state = turn.journal.calls.get(step.call_id)
@@ -129,11 +146,16 @@ async def abort(turn: Turn, conversation: StoredConversation, step: Step) -> Rep
     """Free the session after a failure or a cancellation, and leave its history valid."""
     await conversation.revoke(step.hold.token)
     await conversation.refresh()
-    if turn.journal.is_turn_of(step.request_id) and turn.journal.calls:
+    if turn.journal.is_turn_of(step.request_id) and not turn.journal.is_over:
         await conversation.acquire()
         if turn.journal.is_turn_of(step.request_id):
-            await turn.abort(asyncio.CancelledError())
+            await turn.abort(interruption(None) if step.failure is None else error_of(asdict(step.failure)))
     return Report()
+
+
+async def _check_not_stopped(conversation: StoredConversation, step: Step) -> None:
+    if await conversation.was_asked_to_stop(step.hold.token):
+        raise interruption(None)
 
 
 def _check_still_ours(turn: Turn, request_id: str) -> None:

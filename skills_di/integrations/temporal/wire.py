@@ -20,6 +20,9 @@ WORKFLOW = "skills_di.request"
 TASK_QUEUE = "skills-di"
 PAYLOAD_BYTES = 1_500_000
 """Temporal refuses 2 MB. The rest is left for a codec, which may add a third."""
+METHOD_MEMO = "skills_di_method"
+"""The key under which a workflow's memo names the method of its request."""
+TURN_METHODS = ("answer", "answer_with_files", "resume")
 SCOPE_BYTES = 16_000
 """Every step carries the scope, and one workflow task schedules many steps."""
 
@@ -56,6 +59,30 @@ class Address:
 class OutputFormat:
     schema: dict[str, Any]
     instructions: str
+    schema_text: str | None = None
+    """The same as JSON text. Temporal sorts the keys of `schema`, and a model writes fields in the schema's order."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Failure:
+    """Why a turn did not end well."""
+
+    error: str
+    """The name of the error's class."""
+    message: str
+    status: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Place:
+    """How far a follower has read a turn."""
+
+    epoch: str | None
+    start: int
+    """The position of the turn's question."""
+    seen: int
+    """How many of its events have been sent."""
+    is_typed: bool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,10 +101,11 @@ class Request:
 
     id: str
     address: Address
-    method: Literal["answer", "resume", "approve", "deny", "supply", "pending"]
+    method: Literal["answer", "answer_with_files", "resume", "approve", "deny", "supply", "pending", "follow", "cancel"]
     call_id: str = ""
     content: Any = None
-    """The question, the reason or the supplied result."""
+    """The question, the reason or the supplied result. For `follow`, whether the session has a workflow running."""
+    place: Place | None = None
     output: OutputFormat | None = None
     hold: Hold | None = None
     """Set when the workflow continues as new, in the middle of a turn."""
@@ -95,6 +123,8 @@ class Step:
     replies: int = 0
     """For chat: how many replies the turn has before this one."""
     output: OutputFormat | None = None
+    failure: Failure | None = None
+    """For abort."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -106,6 +136,11 @@ class Report:
     status: Status | None = None
     text: str = ""
     pending: tuple[ToolCall, ...] = ()
+    events: list[dict[str, Any]] | None = None
+    place: Place | None = None
+    failure: Failure | None = None
+    """That of the turn which is being followed."""
+    has_stopped: bool | None = None
 
 
 Payload = dict[str, Any]

@@ -16,7 +16,7 @@ from temporalio.exceptions import ActivityError
 
 from skills_di.agent.hosting import Progress, Status, run_turn
 from skills_di.errors import SessionConflict, SkillsError
-from skills_di.integrations.temporal.failures import from_failure, to_failure
+from skills_di.integrations.temporal.failures import described, from_failure, to_failure
 from skills_di.integrations.temporal.wire import WORKFLOW, Activity, Hold, Payload, Report, Request, Step, pack, unpack
 
 # Every step is safe to repeat, a write's too: its second attempt finds the first one's `started` row in the store.
@@ -60,9 +60,9 @@ async def _serve(request: Request) -> Report:
         workflow.continue_as_new(pack(replace(request, content=None, hold=io.hold)))
     except (ActivityError, SkillsError, asyncio.CancelledError) as error:
         # After a conflict, the open calls are the other writer's.
-        if not isinstance(from_failure(error), SessionConflict):
+        if not isinstance(cause := from_failure(error), SessionConflict):
             with suppress(ActivityError):
-                await io.end(Activity.ABORT)
+                await io.end(Activity.ABORT, failure=described(cause))
         raise
     return await io.end(Activity.FINISH)
 
@@ -97,9 +97,9 @@ class _Activities:
         assert status is not None
         return status
 
-    async def end(self, activity: Activity) -> Report:
+    async def end(self, activity: Activity, **details: Any) -> Report:
         """Run the step that frees the session. It is too late to cancel."""
-        ending = asyncio.create_task(self.step(activity))
+        ending = asyncio.create_task(self.step(activity, **details))
         with suppress(asyncio.CancelledError):
             await asyncio.shield(ending)
         return await ending
