@@ -26,10 +26,17 @@ ROWS_BETWEEN_CHECKPOINTS = 16
 
 
 class StoredConversation(Replica):
-    """The state of a session with an id. Every `Session` object with that id and owner shares one."""
+    """The state of a session with an id. Every `Session` object with that id and owner shares one.
 
-    def __init__(self, runtime: Runtime, leases: Leases, session_id: str, owner_text: str) -> None:
+    Args:
+        is_one_step: The turn goes on elsewhere, so its lease is not released with its last rows.
+    """
+
+    def __init__(
+        self, runtime: Runtime, leases: Leases, session_id: str, owner_text: str, *, is_one_step: bool = False
+    ) -> None:
         super().__init__(runtime, leases.backend, session_id, owner_text)
+        self._is_one_step = is_one_step
         self._leases = leases
         self._lease: Lease | None = None
         self._lease_outlasts_us = False
@@ -140,7 +147,7 @@ class StoredConversation(Replica):
         await self._in_order(partial(self._append, new, effects, last))
 
     async def _append(self, new: Sequence[Row], effects: Effects | None, last: bool) -> None:
-        lease, release = self._held_lease(), last and self._is_sole_writer
+        lease, release = self._held_lease(), last and self._is_sole_writer and not self._is_one_step
         cursor = await self.backend.append(
             lease, new, checkpoint=self._due_checkpoint(), release=release, patience=self._leases.seconds
         )

@@ -90,7 +90,9 @@ async def _opened(agent: AgentRuntime, given: Request | Step) -> AsyncIterator[t
     overrides = tuple(to_override(binding, agent.tool_runtime) for binding in address.bindings if not binding.ambient)
     with scope([to_override(binding, agent.tool_runtime) for binding in address.bindings if binding.ambient]):
         identity = await agent.tool_runtime.identity(overrides)
-        conversation = StoredConversation(agent.tool_runtime, agent.leases, address.session, identity.as_text())
+        conversation = StoredConversation(
+            agent.tool_runtime, agent.leases, address.session, identity.as_text(), is_one_step=True
+        )
         await conversation.refresh()
         turn = Turn(
             agent,

@@ -16,12 +16,13 @@ pytestmark = pytest.mark.slow
 class Steps:
     """Runs a worker's activities by hand. Its store is in memory, and its leases expire at once unless renewed."""
 
-    def __init__(self, *script, lease_seconds=1e-3, **options):
+    def __init__(self, *script, lease_seconds=1e-3, history_messages=None, **options):
         from skills_di.integrations.temporal.activities import Activities
         from skills_di.integrations.temporal.wire import Activity, Address, Request
 
         self.model = ScriptedModel(*script)
-        self.agent = SkillsAgent(model=self.model, limits=Limits(lease_seconds=lease_seconds), **options)
+        limits = Limits(lease_seconds=lease_seconds, history_messages=history_messages)
+        self.agent = SkillsAgent(model=self.model, limits=limits, **options)
         address = Address(agent="agent", session="s", bindings=[], variables={})
         self.question = Request(id="r1", address=address, method="answer", content="Hello")
         self._activities = dict(zip(Activity, Activities({"agent": runtime_of(self.agent)}).definitions(), strict=True))
@@ -244,3 +245,26 @@ async def test_an_implicit_that_the_worker_lacks_is_refused():
     steps.question.address.bindings.append(Binding(name="nowhere", value=1, identity=False, ambient=True))
     with fails("bound `nowhere`, and the worker has 0"):
         await steps.opened()
+
+
+async def test_steps_read_only_the_end_of_a_long_session(tmp_path, monkeypatch):
+    from skills_di.agent.state.replica import Replica
+
+    steps = Steps(*["Noted."] * 61, lease_seconds=30, history_messages=10, store=f"sqlite:///{tmp_path}/s.db")
+    absorb, read = Replica._absorb, []
+
+    async def counting(self, tail, backend):
+        read.append(0 if tail is None else len(tail.rows) + len(tail.messages))
+        await absorb(self, tail, backend)
+
+    monkeypatch.setattr(Replica, "_absorb", counting)
+    async with steps.agent:
+        for number in range(61):
+            steps.question = replace(steps.question, id=f"r{number}")
+            step = replace(await steps.opened(), request_id=f"r{number}")
+            await steps.run("chat", step)
+            await steps.run("finish", step)
+        most_read = max(read)
+        assert len(steps.said) == 122
+
+    assert 10 < most_read < 50
