@@ -24,6 +24,7 @@ from skills_di import (
     tool_method,
     view_action,
 )
+from skills_di.agent.hosting import runtime_of
 from skills_di.errors import (
     CastError,
     DeclarationError,
@@ -186,7 +187,8 @@ async def test_a_turn_fails_when_the_store_outlasts_every_attempt_and_can_be_res
 
     remote, agent = await serve()
     with monkeypatch.context() as outage:
-        outage.setattr(agent.store, "record_versions", refuse)  # The first thing that the model's step writes.
+        # The first thing that the model's step writes.
+        outage.setattr(runtime_of(agent).backend, "record_versions", refuse)
         with pytest.raises(StoreError, match="worker's log"):
             await remote.session("s").answer("Hello")
 

@@ -151,7 +151,9 @@ async def test_what_one_step_finds_and_loads_reaches_later_steps_of_that_session
 
     (tmp_path / "SKILL.md").write_text("---\nname: returns\ndescription: Returns.\n---\nThirty days.")
     skills = [ToolSearch(tools=[view_action(name="track_parcel")(lambda: None)]), SkillFolders(tmp_path)]
-    remote, _ = await serve(model=lambda: ScriptedModel(reply), skills=skills, limits=Limits(history_messages=1))
+    remote, _ = await serve(
+        model=lambda: ScriptedModel(reply), skills=skills, require=[patient], limits=Limits(history_messages=1)
+    )
     assert json.loads(await session_of(remote, DOCTOR).answer("Search")) == [["track_parcel"], False]
     assert json.loads(await session_of(remote, DOCTOR).answer("Hi")) == [["track_parcel"], True]
     assert json.loads(await session_of(remote, VISITOR).answer("Hi")) == [[], False]
