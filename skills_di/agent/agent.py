@@ -62,7 +62,7 @@ class SkillsAgent:
         summarize: True, or a model for the job, to summarise the turns that fall outside `Limits(history_...)`.
         store: Where sessions that have an id are kept: a URL or a `Store`. By default, memory.
         log: True to record every run of a tool in the store; or another store, or its URL.
-        tracing: True, or an OpenTelemetry tracer provider, to make spans.
+        tracing: For OpenTelemetry: True, a tracer provider, or a tuple of that and a meter provider.
         max_steps: The most model requests in one turn.
         limits: All other limits.
         name: For traces, `as_tool` and the inbox of reviews. By default, the class's name.

@@ -4,6 +4,8 @@ from skills_di.errors import ModelError
 from skills_di.messages import ModelCall, ModelReply
 from skills_di.models.dialects import CUT_OFF, FAILED, FILTERED
 
+_REPLY = "_empty_reply"
+
 
 def model_call(id: object, name: object, arguments: object) -> ModelCall:
     """A call as it came. The session can repair its id and arguments, but not a missing name."""
@@ -40,4 +42,15 @@ def is_cut_off(finish_reason: str | None, refusal: str = "") -> bool:
 def check_not_empty(reply: ModelReply) -> None:
     if not reply.calls and not reply.text.strip():
         limit = " The token limit was reached first: raise max_tokens." if reply.truncated else ""
-        raise ModelError(f"the reply has neither text nor tool calls.{limit}")
+        raise about_reply(ModelError(f"the reply has neither text nor tool calls.{limit}"), reply)
+
+
+def about_reply(error: ModelError, reply: ModelReply | None) -> ModelError:
+    """Keep an empty reply with its error: it was billed, and a turn may want to ask again."""
+    vars(error)[_REPLY] = reply
+    return error
+
+
+def reply_behind(error: BaseException) -> ModelReply | None:
+    reply: ModelReply | None = vars(error).get(_REPLY)
+    return reply

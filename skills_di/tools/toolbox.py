@@ -37,7 +37,7 @@ class Toolbox:
         policy: An injected function that sees each validated `ToolCall` and returns a `Decision`.
         approver: Asked, with the `ToolCall`, about each call that needs approval. With none, such calls are refused.
         log: A store in which to record every run.
-        tracing: True, or an OpenTelemetry tracer provider, to make spans.
+        tracing: For OpenTelemetry: True, a tracer provider, or a tuple of that and a meter provider.
         limits: On the size of arguments and results.
     """
 

@@ -8,10 +8,11 @@ import pytest
 from skills_di import IgnoreDepends, Limits, SkillsAgent, tool_method, view_action
 from skills_di.errors import DeclarationError, LimitExceeded, ModelError, UnboundError
 from skills_di.messages import ModelReply, Usage
-from skills_di.models import Fallback
+from skills_di.models import AnthropicMessages, Fallback, OpenAIChat, OpenAIResponses
 from skills_di.testing import ScriptedModel, call
 from tests.agent.scripts import assert_valid
 from tests.serving.office import ANN, collect, contents, firm, outline, person
+from tests.support.fake_openai import FakeOpenAI, script
 
 look = view_action(name="look")(lambda: 1)
 
@@ -116,6 +117,19 @@ async def test_an_empty_reply_after_a_write_is_asked_for_once_more(tool, request
     session = SkillsAgent(model=model, tools=[tool(name="act")(lambda: 1)]).session()
     assert await session.answer("Go.") == ""
     assert len(model.requests) == session.usage.requests == requests and len(session.messages) == 4
+
+
+@pytest.mark.parametrize("api", [OpenAIChat, OpenAIResponses, AnthropicMessages])
+@pytest.mark.parametrize(("tool", "requests"), [(tool_method, 3), (view_action, 2)])
+async def test_a_served_models_empty_replies_are_billed_and_asked_for_again_after_a_write(api, tool, requests):
+    with FakeOpenAI() as fake:
+        async with SkillsAgent(model=api("any", base_url=fake.url), tools=[tool(name="act")(lambda: 1)]) as agent:
+            session = agent.session()
+            with pytest.raises(ModelError, match="neither text nor tool calls"):
+                await session.answer(script([("act", {})], ""))
+        assert len(fake.requests) == requests
+    assert [row["input_tokens"] for row in await session.read("model_requests")] == [10] * requests
+    assert session.usage.input_tokens == 10 * requests
 
 
 @pytest.mark.parametrize("thinking", ['<think>Is it ```{"value": 1}```?</think>\n', "Not 1.</think>", ""])

@@ -6,9 +6,10 @@ from datetime import UTC, datetime
 from functools import partial
 from typing import Any
 
-from skills_di.agent.choice import ModelChoice, as_model, vendor_of
+from skills_di.agent.choice import ModelChoice, as_model
 from skills_di.agent.state import rows
 from skills_di.agent.turns.speaker import Speaker
+from skills_di.agent.turns.telemetry import traced_reply
 from skills_di.errors import SkillsError
 from skills_di.injection.running.supervision import in_context
 from skills_di.injection.secrets import Secrets
@@ -16,6 +17,7 @@ from skills_di.messages import ModelReply, ModelRequest, Usage
 from skills_di.models import Fallback, Model
 from skills_di.models.fallback import reply_through
 from skills_di.models.protocol import OnText
+from skills_di.models.replies import reply_behind
 from skills_di.models.served.endpoint import model_is_scoped
 
 _NOTHING = Usage()
@@ -63,10 +65,12 @@ async def _ask(speaker: Speaker, model: Model, request: ModelRequest, on_text: O
         if frame.tracing is None:
             reply = await model.reply(request, on_text)
         else:
-            reply = await _traced(speaker, name, model, request, on_text)
+            reply = await traced_reply(frame, name, model, request, on_text)
         usage = reply.usage
     except BaseException as failure:
         error = f"{type(failure).__name__}: {text_of(failure, frame.secrets)}".removesuffix(": ")
+        if (unusable := reply_behind(failure)) is not None:
+            usage = unusable.usage
         raise
     finally:
         row = rows.model_request(name, speaker.agent.name, began, time.perf_counter() - clock, usage or _NOTHING, error)
@@ -79,20 +83,3 @@ async def _ask(speaker: Speaker, model: Model, request: ModelRequest, on_text: O
 def text_of(error: BaseException, secrets: Secrets) -> str:
     """What may be stored of an error. Only our own errors' text is known to hold no hidden value."""
     return secrets.hide(str(error))[:_LONGEST_ERROR] if isinstance(error, SkillsError) else ""
-
-
-async def _traced(
-    speaker: Speaker, name: str, model: Model, request: ModelRequest, on_text: OnText | None
-) -> ModelReply:
-    frame = speaker.frame
-    assert frame.tracing is not None
-    attributes = {
-        "gen_ai.provider.name": vendor_of(model),
-        "gen_ai.request.model": name,
-        "gen_ai.conversation.id": frame.session_id,
-    }
-    with frame.tracing.span("chat", name, frame.context.copy(), attributes) as span:
-        reply = await model.reply(request, on_text)
-        span.set_attribute("gen_ai.usage.input_tokens", reply.usage.input_tokens)
-        span.set_attribute("gen_ai.usage.output_tokens", reply.usage.output_tokens)
-        return reply

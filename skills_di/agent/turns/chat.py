@@ -15,10 +15,11 @@ from skills_di.agent.turns.outputs import Output
 from skills_di.agent.turns.recorder import Recorder
 from skills_di.agent.turns.replies import read_reply
 from skills_di.agent.turns.speaker import Speaker
-from skills_di.errors import OutputError, SessionConflict, StoreError
+from skills_di.errors import ModelError, OutputError, SessionConflict, StoreError
 from skills_di.events import TextDelta
 from skills_di.files import SHOWN_TYPES, File, stored_file
 from skills_di.messages import Message, ModelRequest
+from skills_di.models.replies import reply_behind
 from skills_di.records import Row
 from skills_di.tools.audit.logs import logger
 
@@ -69,7 +70,12 @@ class Chat:
                     failed_calls=frozenset(journal.transcript.failed),
                 )
 
-            reply = await ask_model(speaker, speaker.agent.model, request, on_text)
+            try:
+                reply = await ask_model(speaker, speaker.agent.model, request, on_text)
+            except ModelError as error:
+                if not journal.has_written or (empty := reply_behind(error)) is None or empty.truncated:
+                    raise
+                reply = empty
             # Some models say nothing after a write, and the user would not learn that it was done.
             if journal.has_written and not (reply.calls or reply.truncated or reply.text.strip()):
                 reply = await ask_model(speaker, speaker.agent.model, request, on_text)

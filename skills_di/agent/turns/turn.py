@@ -103,7 +103,7 @@ class Turn:
 
     async def run(self, question: Question | None, opened: Callable[[], None] | None = None) -> Any:
         """Answer the user's message or, with none, go on with the last turn."""
-        with self._span():
+        with self.span():
             await self.open(question)
             if opened is not None:
                 opened()
@@ -119,7 +119,7 @@ class Turn:
                 raise
         return self.answer()
 
-    def _span(self) -> AbstractContextManager[object]:
+    def span(self) -> AbstractContextManager[object]:
         if (tracing := self.frame.tracing) is None:
             return nullcontext()
         fixed = self.agent.model.fixed

@@ -104,6 +104,8 @@ async def _opened(agent: AgentRuntime, given: Request | Step) -> AsyncIterator[t
             gate=partial(steps.StepGate, conversation),
             request_id=given.id if isinstance(given, Request) else None,
         )
+        if isinstance(given, Step) and given.hold.trace and turn.frame.tracing is not None:
+            turn.frame.tracing.join(given.hold.trace, turn.frame.context)
         async with turn:
             try:
                 yield turn, conversation

@@ -75,10 +75,14 @@ async def open_request(turn: Turn, conversation: StoredConversation, request: Re
         case "supply":
             await turn.supply(request.call_id, request.content)
         case "answer" | "answer_with_files" | "resume":
-            await turn.open(question_of(request, turn.frame.limits))
+            with turn.span():
+                await turn.open(question_of(request, turn.frame.limits))
+            trace = None if turn.frame.tracing is None else turn.frame.tracing.headers_of(turn.frame.context)
             _check_still_ours(turn, request.id)
             progress, seconds = await turn.progress(), turn.frame.limits.lease_seconds
-            hold = Hold(token=conversation.hand_over(), max_steps=turn.agent.max_steps, lease_seconds=seconds)
+            hold = Hold(
+                token=conversation.hand_over(), max_steps=turn.agent.max_steps, lease_seconds=seconds, trace=trace
+            )
             return Report(hold=hold, progress=progress)
     return Report()
 

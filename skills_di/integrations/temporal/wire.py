@@ -93,6 +93,8 @@ class Hold:
     """Of the store's lease."""
     max_steps: int
     lease_seconds: float
+    trace: dict[str, str] | None = None
+    """If the agent is traced: the turn's span, for its steps to join."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -13,8 +13,10 @@ from urllib.parse import SplitResult, unquote, urlsplit
 from skills_di.errors import ModelError, UsageError
 from skills_di.injection.secrets import Secrets
 from skills_di.injection.values import causes_of
+from skills_di.messages import ModelReply
 from skills_di.models.http.encoding import decode
 from skills_di.models.http.pool import current_pool
+from skills_di.models.replies import about_reply, reply_behind
 from skills_di.models.served.vendor import Vendor
 
 Receiver = Callable[[bytes], bool]
@@ -128,7 +130,9 @@ def explained(error: ModelError, where: str, secrets: Secrets, advice: str = "")
     message = re.sub(r"[\s\x00-\x1f\x7f-\x9f]+", " ", message[:_LONGEST_MESSAGE]).strip()
     cleaned = ModelError(f"{where}: {message}{advice}", error.status)
     cleaned.__cause__ = cause
-    return cleaned
+    # Only the counts: the rest is the server's own, and has not been cleaned.
+    empty = reply_behind(error)
+    return about_reply(cleaned, empty and ModelReply(usage=empty.usage, truncated=empty.truncated))
 
 
 def split_url(base_url: str, vendor: Vendor) -> SplitResult:

@@ -6,17 +6,24 @@ from contextvars import Context
 from typing import Any
 
 from skills_di._extras import needs_extra
+from skills_di.errors import DeclarationError
+from skills_di.tools.audit.metrics import Metrics
 
 
 class Tracing:
-    def __init__(self, tracer_provider: Any) -> None:
-        """True stands for the global tracer provider."""
+    def __init__(self, given: Any) -> None:
+        """A tracer provider, or that and a meter provider. True, or a missing one, stands for the global one."""
         with needs_extra("tracing=", "otel"):
-            from opentelemetry import context, trace
+            from opentelemetry import context, metrics, trace
+            from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
         self._context, self._trace = context, trace
-        self._tracer = trace.get_tracer(
-            "skills_di", tracer_provider=None if tracer_provider is True else tracer_provider
-        )
+        providers = given if isinstance(given, tuple) else (given, True)
+        if len(providers) != 2:
+            raise DeclarationError("tracing= takes True, a tracer provider, or (tracer provider, meter provider).")
+        tracers, meters = (None if provider is True else provider for provider in providers)
+        self._tracer = trace.get_tracer("skills_di", tracer_provider=tracers)
+        self.metrics = Metrics(metrics.get_meter("skills_di", meter_provider=meters))
+        self._propagator = TraceContextTextMapPropagator()
 
     @contextmanager
     def span(self, operation: str, name: str, within: Context, attributes: Mapping[str, Any]) -> Iterator[Any]:
@@ -35,6 +42,15 @@ class Tracing:
             raise
         finally:
             span.end()
+
+    def headers_of(self, within: Context) -> dict[str, str]:
+        """The span that is current there, in the W3C's form, so that another process can `join` it."""
+        headers: dict[str, str] = {}
+        within.run(self._propagator.inject, headers)
+        return headers
+
+    def join(self, headers: Mapping[str, str], within: Context) -> None:
+        within.run(lambda: self._context.attach(self._propagator.extract(headers, self._context.get_current())))
 
     def call_span(
         self, tool: str, call_id: str, session_id: str | None, within: Context

@@ -85,7 +85,12 @@ async def _ask(approver: Approver, call: ToolCall) -> None:
 async def _refuse(screening: Screening, gate: Gate, error: Exception) -> Finished | None:
     if gate.looks_ahead:
         return None
-    result = _failure(screening, error)
+    result, frame = _failure(screening, error), screening.frame
+    if frame.tracing is not None:
+        # A name that the model made up is its text, which no span holds.
+        name = screening.blueprint.name if hasattr(screening, "blueprint") else "_OTHER"
+        with frame.tracing.call_span(name, screening.attempt.id, frame.session_id, frame.context.copy()) as span:
+            frame.tracing.fail(span, error)
     if screening.attempt.has_started:
         result = replace(result, content=f"Error: {interrupted(writes=True)} It was not run again. {result.content}")
     return await _finish(screening, gate, result)

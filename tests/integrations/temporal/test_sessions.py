@@ -39,6 +39,7 @@ from skills_di.errors import (
 from skills_di.testing import ScriptedModel, call
 from tests.integrations.temporal.histories import histories, raw
 from tests.support.fake_openai import failure, script
+from tests.support.telemetry import Telemetry
 
 pytestmark = pytest.mark.temporal
 tenant = Implicit[int]("tenant", identity=True)
@@ -474,3 +475,14 @@ async def test_giving_up_a_queued_turn_leaves_the_running_one_alone(serve):
 
     assert await running == '["through"]'
     assert len(await agent.session("s").read("messages")) == 4
+
+
+async def test_the_spans_of_a_turns_steps_are_children_of_one_for_the_turn(serve):
+    telemetry = Telemetry()
+    remote, _ = await serve(tools=[ping], tracing=telemetry.providers, name="desk")
+    await remote.session("s").answer(script([("ping", {})]))
+
+    turn, *steps = telemetry.spans()
+    assert turn.name == "invoke_agent desk"
+    assert [span.name for span in steps] == ["chat scripted", "execute_tool ping", "chat scripted"]
+    assert {span.parent.span_id for span in steps} == {turn.context.span_id}
