@@ -3,10 +3,12 @@
 import asyncio
 import json
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from skills_di import Decision, ToolCall, ToolError, ToolResult
 from skills_di.cli.approval import ask_approval
+from skills_di.cli.attachments import Saver
 from skills_di.cli.exits import Exit, Failure
 from skills_di.cli.targets import Target
 from skills_di.cli.terminal import Screen
@@ -14,8 +16,9 @@ from skills_di.errors import UnboundError
 from skills_di.tools.hosting import read_arguments
 
 
-def call(target: Target, name: str, arguments: str, *, yes: bool, as_json: bool) -> None:
+def call(target: Target, name: str, arguments: str, *, yes: bool, save_to: Path | None, as_json: bool) -> None:
     terminal = target.terminal
+    saver = None if save_to is None else Saver(save_to, terminal)
     refusal = ""
 
     def approve(pending: ToolCall) -> Decision:
@@ -34,6 +37,9 @@ def call(target: Target, name: str, arguments: str, *, yes: bool, as_json: bool)
     with target.running() as runner:
         sent = _checked(target, name, arguments, runner)
         result = runner.run(target.toolbox.call(name, sent, approver=approve))
+    if saver is not None:
+        for file in result.files:
+            saver.save(file)
     if as_json:
         terminal.out.json({"content": result.content, "is_error": result.is_error})
     if refusal:

@@ -35,6 +35,10 @@ ManifestFile = Annotated[Path, Option("--file", "-f", metavar="PATH", help="The 
 SessionId = Annotated[str | None, Option(metavar="ID", help="Start or go on with a stored session.")]
 OtherStore = Annotated[str | None, Option(metavar="FILE_OR_URL", help="Keep sessions here, not in the agent's store.")]
 ModelName = Annotated[str | None, Option(metavar="NAME", help="Ask the agent's endpoint for this model.")]
+Attachments = Annotated[
+    list[Path] | None, Option("--attach", metavar="PATH", help="Send a file with the first message. Repeatable.")
+]
+SaveFolder = Annotated[Path | None, Option("--save-files", metavar="FOLDER", help="Keep the files that tools return.")]
 StorePlace = Annotated[str, Argument(metavar="STORE", envvar="SKILLS_DI_STORE", help="A SQLite file or a store's URL.")]
 
 
@@ -90,6 +94,7 @@ def call(
     variables: Variables = None,
     files: Files = None,
     yes: Yes = False,
+    save_to: SaveFolder = None,
     as_json: AsJson = False,
 ) -> None:
     """Run one tool, with no model."""
@@ -97,7 +102,8 @@ def call(
 
     with reported() as terminal:
         target = load(reference, Settings(values, variables, files), terminal)
-        calling.call(target, tool, _read_input() if arguments == "-" else arguments, yes=yes, as_json=as_json)
+        sent = _read_input() if arguments == "-" else arguments
+        calling.call(target, tool, sent, yes=yes, save_to=save_to, as_json=as_json)
 
 
 @app.command()
@@ -111,6 +117,8 @@ def chat(
     store: OtherStore = None,
     model: ModelName = None,
     yes: Yes = False,
+    attachments: Attachments = None,
+    save_to: SaveFolder = None,
 ) -> None:
     """Talk to an agent, and approve its calls.
 
@@ -121,7 +129,7 @@ def chat(
     with reported() as terminal:
         target = load(reference, Settings(values, variables, files), terminal)
         give_variables([target], template_variables)
-        conversation.chat(target, conversation.ChatOptions(session, store, model, yes))
+        conversation.chat(target, conversation.ChatOptions(session, store, model, yes, attachments or (), save_to))
 
 
 @app.command()
@@ -136,6 +144,8 @@ def run(
     store: OtherStore = None,
     model: ModelName = None,
     yes: Yes = False,
+    attachments: Attachments = None,
+    save_to: SaveFolder = None,
     verbose: Annotated[bool, Option("--verbose", "-v", help="Show calls and results on stderr.")] = False,
     as_json: AsJson = False,
 ) -> None:
@@ -149,7 +159,7 @@ def run(
             raise Failure(Exit.USAGE, "there is no question. Give it after the target, or on stdin.")
         target = load(reference, Settings(values, variables, files), terminal)
         give_variables([target], template_variables)
-        options = conversation.ChatOptions(session, store, model, yes)
+        options = conversation.ChatOptions(session, store, model, yes, attachments or (), save_to)
         conversation.run(target, question.strip(), options, verbose=verbose, as_json=as_json)
 
 
@@ -176,16 +186,46 @@ def logs(
 def sessions(
     place: StorePlace,
     show: Annotated[str | None, Option(metavar="ID", help="Print this session's messages.")] = None,
+    requests: Annotated[
+        bool, Option("--requests", help="With --show: print its requests to models, and how its turns failed.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """List a store's sessions, or show one."""
-    from skills_di.cli import records
+    from skills_di.cli import records, session_rows
 
     with reported() as terminal, existing_store(place) as store:
-        if show is None:
-            records.show_sessions(store.sessions(), terminal, as_json=as_json)
+        if show is not None:
+            tell = session_rows.show_requests if requests else session_rows.show_messages
+            tell(session_rows.read_rows(store, show), terminal.out, as_json=as_json)
+        elif requests:
+            raise Failure(Exit.USAGE, "--requests needs --show ID.")
         else:
-            records.show_messages(store, show, terminal.out, as_json=as_json)
+            records.show_sessions(store.sessions(), terminal, as_json=as_json)
+
+
+@app.command()
+def reviews(
+    reference: Reference,
+    values: Values = None,
+    variables: Variables = None,
+    files: Files = None,
+    store: OtherStore = None,
+    approve: Annotated[str | None, Option(metavar="ID", help="Approve this review.")] = None,
+    deny: Annotated[str | None, Option(metavar="ID", help="Deny this review.")] = None,
+    reason: Annotated[str, Option(metavar="TEXT", help="Why. The model reads the reason of a denial.")] = "",
+    limit: Annotated[int, Option("--limit", "-n", min=1, max=1_000_000, metavar="N", help="The oldest N.")] = 100,
+    as_json: AsJson = False,
+) -> None:
+    """List the calls that an identity may decide, or decide one."""
+    from skills_di.cli import inbox
+
+    with reported() as terminal:
+        chosen = [inbox.Verdict(key, yes, reason) for key, yes in ((approve, True), (deny, False)) if key is not None]
+        if len(chosen) > 1 or (reason and not chosen):
+            raise Failure(Exit.USAGE, "to decide, give one of --approve ID and --deny ID.")
+        target = load(reference, Settings(values, variables, files), terminal)
+        inbox.reviews(target, store, chosen[0] if chosen else None, limit=limit, as_json=as_json)
 
 
 @app.command()

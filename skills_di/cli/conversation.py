@@ -5,11 +5,13 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Any, NamedTuple
 
-from skills_di import Session, SkillsError, ToolCall
-from skills_di.agent.hosting import runtime_of
+from skills_di import File, Session, SkillsError, ToolCall
+from skills_di.agent.hosting import Question, runtime_of
 from skills_di.cli.approval import ask_approval, ask_result
+from skills_di.cli.attachments import Saver, read_attachments
 from skills_di.cli.exits import Exit, Failure
 from skills_di.cli.reporting import explain
 from skills_di.cli.targets import Target
@@ -17,12 +19,16 @@ from skills_di.cli.terminal import Terminal
 from skills_di.cli.transcript import Transcript
 from skills_di.events import Event, ToolCalled, ToolReturned, TurnEnded
 
+_ATTACH = "/attach "
+
 
 class ChatOptions(NamedTuple):
     session: str | None
     store: str | None
     model: str | None
     yes: bool
+    attachments: Sequence[Path]
+    save_to: Path | None
 
 
 def run(target: Target, question: str, options: ChatOptions, *, verbose: bool, as_json: bool) -> None:
@@ -75,7 +81,11 @@ def chat(target: Target, options: ChatOptions) -> None:
                 if waiting:
                     pending, waiting = waiting, []
                     conversation.turn(None, pending)
-                elif text := _next_message(terminal):
+                elif (text := _next_message(terminal)).startswith(_ATTACH):
+                    path = Path(text.removeprefix(_ATTACH).strip().strip("'\""))
+                    conversation.attached += read_attachments([path], target.view.runtime.limits)
+                    terminal.note(f"{path.name} goes with your next message.")
+                elif text:
                     conversation.turn(text)
             except EOFError:
                 return
@@ -112,21 +122,30 @@ class _Conversation:
     terminal: Terminal
     watch: Callable[[Event], None]
     yes: bool
+    attached: list[File]
+    """For the next message."""
+    saver: Saver | None
 
     def turn(self, text: str | None, pending: Sequence[ToolCall] = ()) -> TurnEnded:
         """Go on until the model has answered."""
+        question: Question | None = [text, *self.attached] if text is not None and self.attached else text
         while True:
             for call in pending:
                 self._decide(call)
-            ended = self.runner.run(self._stream(text))
+            ended = self.runner.run(self._stream(question))
             if not ended.pending:
                 return ended
-            text, pending = None, ended.pending
+            question, pending = None, ended.pending
 
-    async def _stream(self, text: str | None) -> TurnEnded:
-        async with self.session.stream(text) as events:
+    async def _stream(self, question: Question | None) -> TurnEnded:
+        async with self.session.stream(question) as events:
+            if question is not None:  # Only now is it stored.
+                self.attached = []
             async for event in events:
                 self.watch(event)
+                if self.saver is not None and isinstance(event, ToolReturned):
+                    for reference in event.files:
+                        self.saver.save(await self.session.file(reference["id"]))
         assert isinstance(event, TurnEnded)
         return event
 
@@ -158,6 +177,8 @@ def _opened(target: Target, options: ChatOptions, watch: Callable[[Event], None]
         target.require_store()
     elif options.store is not None:
         raise Failure(Exit.USAGE, "only a session with an id is stored. Add --session ID.")
+    attached = read_attachments(options.attachments, target.view.runtime.limits)
+    saver = None if options.save_to is None else Saver(options.save_to, target.terminal)
     with target.running() as runner:
         target.check_required()
         runtime = runtime_of(agent)
@@ -165,4 +186,4 @@ def _opened(target: Target, options: ChatOptions, watch: Callable[[Event], None]
         session = agent.session(options.session, scopes=target.view.overrides)
         if options.model is not None:
             runner.run(session.configure(model=options.model))
-        yield _Conversation(session, runner, target.terminal, watch, options.yes)
+        yield _Conversation(session, runner, target.terminal, watch, options.yes, attached, saver)

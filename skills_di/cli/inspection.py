@@ -88,6 +88,8 @@ def _from_the_scope(target: Target, reader: "_Reader") -> Json:
         elif agent.model.own_settings:
             found["model"] = reader.setting(agent.model.own_settings[0])
         found |= {setting.name: reader.setting(setting) for setting in agent.prompt_loaders}
+        if agent.inbox is not None and agent.inbox.condition is not None:
+            found["reviewers"] = reader.setting(agent.inbox.condition.setting)
     if loaders := target.view.catalog.loaders:
         found["skills"] = [reader.setting(loader.setting) for loader in loaders]
     if settings := [each.instructions for each in target.view.catalog.declared().shelves if each.instructions]:
@@ -126,7 +128,7 @@ class _Reader:
         schema = blueprint.copy_of_schema()
         uses = iter(blueprint.own_uses)
         loaded = self._parameters(next(uses)) if blueprint.injector else []
-        predicate = self.hook(next(uses)) if "approval" in blueprint.options.predicates else None
+        predicates = {option: self.hook(next(uses)) for option in blueprint.options.predicates}
         condition = blueprint.options.condition
         when = {} if condition is None else self.setting(condition.setting)
         inner = [*self._inner(blueprint)]
@@ -143,18 +145,25 @@ class _Reader:
             for name, described in schema.get("properties", {}).items()
         ]
         hidden = [parameter for parameter in loaded if not parameter["visible"]]
-        return {
+        found: Json = {
             "name": blueprint.name,
             "version": blueprint.version,
             "description": blueprint.definition.description,
             "writes": blueprint.writes,
-            "approval": predicate or bool(blueprint.options.approval),
+            "approval": predicates.get("approval") or bool(blueprint.options.approval),
             "has_handler": blueprint.injector is not None,
             "schema": schema,
             "parameters": [*visible, *hidden],
             "inner": inner,
-            "unbound": sorted({name for p in (*hidden, *inner, predicate or {}, when) for name in _unbound(p)}),
-        } | ({"when": blueprint.options.when is not False and when} if when else {})
+            "unbound": sorted({name for p in (*hidden, *inner, *predicates.values(), when) for name in _unbound(p)}),
+        }
+        if when:
+            found["when"] = blueprint.options.when is not False and when
+        if blueprint.options.review:
+            found["review"] = predicates.get("review") or True
+        if blueprint.options.hands_off:
+            found["hands_off_to"] = blueprint.agent.name
+        return found
 
     def _inner(self, blueprint: Blueprint) -> Iterator[Json]:
         """The hidden parameters and the conditions of the tools that it calls."""

@@ -41,7 +41,7 @@ def _standing(tool: Json, offer: Json | None) -> list[str]:
 
 def _from_the_scope(report: Json, screen: Screen) -> None:
     trees: list[tuple[str, Json]] = [
-        (name, report[name]) for name in ("model", "prompt", "personality") if name in report
+        (name, report[name]) for name in ("model", "prompt", "personality", "reviewers") if name in report
     ]
     trees += [(name, tree) for name in ("skills", "shelves", "require") for tree in report.get(name, ())]
     if trees:
@@ -70,8 +70,10 @@ def _offer(offer: Json, screen: Screen) -> None:
 
 def _tool(tool: Json, screen: Screen, *notes: str) -> None:
     traits = ["writes" if tool["writes"] else "reads", *notes]
-    if approval := tool["approval"]:
-        traits.append("needs approval" if approval is True else f"needs approval if {approval['name']}")
+    decisions = {name: tool[name] for name in ("approval", "review") if tool.get(name)}
+    traits += [f"needs {name}" if how is True else f"needs {name} if {how['name']}" for name, how in decisions.items()]
+    if "hands_off_to" in tool:
+        traits.append(f"hands off to {tool['hands_off_to']}")
     if not tool["has_handler"]:
         traits.append("no handler")
     summary = " ".join(tool["description"].split("\n\n")[0].split())
@@ -84,7 +86,8 @@ def _tool(tool: Json, screen: Screen, *notes: str) -> None:
     properties = tool["schema"].get("properties", {})
     _section("visible", [p for p in tool["parameters"] if p["visible"]], properties, screen)
     _section("hidden", [p for p in tool["parameters"] if not p["visible"]], {}, screen)
-    _section("approval", approval["inputs"] if isinstance(approval, dict) else [], {}, screen)
+    for name, how in decisions.items():
+        _section(name, [] if how is True else how["inputs"], {}, screen)
     _section("inner", tool["inner"], {}, screen)
 
 

@@ -1,20 +1,15 @@
-"""`logs` and `sessions`: reading a store."""
+"""`logs` and `sessions`: listing what a store holds."""
 
 import re
 from dataclasses import asdict
 from datetime import UTC, datetime, timedelta
-from typing import Any
 
 from rich.table import Column
 
 from skills_di.cli.escaping import literal
 from skills_di.cli.exits import Exit, Failure
-from skills_di.cli.importing import nearest
-from skills_di.cli.terminal import Screen, Terminal
-from skills_di.cli.transcript import Transcript
-from skills_di.json_values import spelling
+from skills_di.cli.terminal import Terminal
 from skills_di.records import LogEntry, SessionInfo
-from skills_di.stores import Store
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
 
@@ -70,35 +65,6 @@ def show_sessions(sessions: list[SessionInfo], terminal: Terminal, *, as_json: b
         screen.table(
             columns, ([s.id, literal(s.owner), str(s.rows), time(s.created), time(s.updated)] for s in sessions)
         )
-
-
-def show_messages(store: Store, session_id: str, screen: Screen, *, as_json: bool) -> None:
-    owners = {info.id: info.owner for info in store.sessions()}
-    owner = spelling(owners.get(session_id))
-    if session_id not in owners or (page := store.read(session_id, owner)) is None:
-        raise Failure(Exit.USAGE, f"there is no session `{session_id}`. {nearest(session_id, owners)}".rstrip())
-    messages = [row.data for row in page.rows if row.subject == "messages"]
-    if as_json:
-        screen.json(messages)
-        return
-    transcript = Transcript(screen)
-    tools: dict[str, str] = {}
-    for message in messages:
-        content = _text(message.get("content"))
-        if message["role"] == "user":
-            transcript.question(content)
-        elif message["role"] == "tool":
-            transcript.returned(tools.get(message["tool_call_id"], ""), content, is_error="is_error" in message)
-        else:
-            transcript.text(content)
-        for call in message.get("tool_calls") or ():
-            tools[call["id"]] = call["function"]["name"]
-            transcript.called(tools[call["id"]], call["function"]["arguments"])
-        transcript.end_line()
-
-
-def _text(content: Any) -> str:
-    return content if isinstance(content, str) else "" if content is None else literal(content)
 
 
 def _folded(title: str) -> Column:

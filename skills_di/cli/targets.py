@@ -94,11 +94,12 @@ class Target:
         return self.agent
 
     @contextmanager
-    def running(self) -> Iterator[asyncio.Runner]:
-        """One event loop for the block, with the skills set up. Ctrl-C cancels what it runs."""
+    def running(self, *, set_up: bool = True) -> Iterator[asyncio.Runner]:
+        """One event loop for the block, by default with the skills set up. Ctrl-C cancels what it runs."""
         with asyncio.Runner() as runner:
             try:
-                runner.run(self.toolbox.__aenter__())
+                if set_up:
+                    runner.run(self.toolbox.__aenter__())
                 yield runner
             finally:
                 if self.view.runtime.stragglers:

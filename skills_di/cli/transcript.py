@@ -2,7 +2,7 @@
 
 from skills_di.cli.escaping import literal, shortened
 from skills_di.cli.terminal import Screen
-from skills_di.events import Event, TextDelta, ToolCalled, ToolReturned
+from skills_di.events import Event, HandedOff, TextDelta, ToolCalled, ToolReturned
 
 _PREVIEW = 400
 
@@ -19,6 +19,8 @@ class Transcript:
             self.called(event.tool, literal(event.arguments))
         elif isinstance(event, ToolReturned):
             self.returned(event.tool, event.content, is_error=event.is_error)
+        elif isinstance(event, HandedOff):
+            self.handed_off(event.agent)
 
     def question(self, text: str) -> None:
         self.end_line()
@@ -36,6 +38,13 @@ class Transcript:
         self.end_line()
         preview = shortened(content, _PREVIEW)
         self._screen.say(("  <- ", "dim"), (tool, "cyan"), (f" {preview}", "red" if is_error else "dim"), hang=5)
+
+    def handed_off(self, agent: str) -> None:
+        self.remark(f"handed off to {agent}")
+
+    def remark(self, text: str, style: str = "dim") -> None:
+        self.end_line()
+        self._screen.say(("  -- ", "dim"), (text, style), hang=5)
 
     def end_line(self) -> None:
         if self._mid_line:

@@ -108,3 +108,17 @@ def test_tables_have_headings_fit_the_width_and_are_inert(cli, model, command, h
     assert heading in rows[0]
     assert MARKUP.split()[0] in rows[2]
     assert all(row.isprintable() and len(row) <= 80 for row in rows)
+
+
+def test_chat_attaches_a_file_to_the_next_message_and_survives_a_wrong_path(model, folder):
+    (folder / "my notes.txt").write_text("abc")
+    with on_terminal("chat", *AGENT) as person:
+        for line, shown in [
+            ("/attach missing.txt", "cannot be read"),
+            ("/attach 'my notes.txt'", "goes with your next message"),
+            ("Read it", "[file: my notes.txt, text/plain, 3 bytes]"),
+        ]:
+            person.sees(PROMPT)
+            person.types(f"{line}\n")
+            person.sees(shown)
+    assert len(model.requests) == 1
