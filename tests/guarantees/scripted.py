@@ -1,9 +1,12 @@
 """Scripted models that add each request to a cell's record of what went out."""
 
 import json
+from dataclasses import replace
 
 from skills_di.messages import ModelCall, ModelReply
 from tests.agent.scripts import Follower
+
+HANDOFF = "transfer_to_specialist"
 
 
 def question(name, *calls):
@@ -21,7 +24,28 @@ class Scripted(Follower):
     async def reply(self, request, on_text=None):
         self._sent.append(repr(request))
         self.schemas |= {tool.name: tool.parameters for tool in request.tools}
-        return await super().reply(request, on_text)
+        return await super().reply(replace(request, messages=[*_as_scripts(request.messages)]), on_text)
+
+
+def _as_scripts(messages):
+    """Without a handoff, which is no step of the question. Any other text from the user asks for no calls."""
+    handoffs = set()
+    for message in messages:
+        ids = {call["id"] for call in message.get("tool_calls") or () if call["function"]["name"] == HANDOFF}
+        handoffs |= ids
+        if message["role"] == "user" and not message["content"].startswith("[["):
+            yield message | {"content": "[]"}
+        elif not ids and message.get("tool_call_id") not in handoffs:
+            yield message
+
+
+class ScriptedUsher:
+    """Hands every session off."""
+
+    name = "scripted"
+
+    async def reply(self, request, on_text=None):
+        return ModelReply(calls=[ModelCall("", HANDOFF, "{}")])
 
 
 class ScriptedRelay:

@@ -26,6 +26,7 @@ from skills_di.tools.calling.gates import Approver, Gate
 from skills_di.tools.calling.policy import denial, read_decision
 from skills_di.tools.calling.screening import Attempt, Screening
 from skills_di.tools.offer import Offer
+from skills_di.tools.options import wire_name
 from skills_di.tools.results import (
     FAILED,
     UNKNOWN,
@@ -195,7 +196,7 @@ async def _log(screening: Screening, log: logs.Log, result: ToolResult) -> None:
     attempt, frame, blueprint = screening.attempt, screening.frame, screening.offer.get(screening.attempt.tool)
     if attempt.settled is not None and attempt.version is not None:
         # The tool need not be on offer: the process in which a call is decided may never have set its skill up.
-        tool, version = blueprint.name if blueprint else attempt.tool, attempt.version
+        tool, version = blueprint.name if blueprint else wire_name(attempt.tool), attempt.version
         inputs = attempt.arguments, dict.fromkeys(attempt.arguments, "model")
     elif blueprint is not None:
         tool, version = blueprint.name, blueprint.version

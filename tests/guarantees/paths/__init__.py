@@ -30,6 +30,9 @@ class Path:
     has_sessions: bool = False
     """Its client is a `sessions.Sessions`. A call that needs approval always pauses."""
 
+    has_reviews: bool = False
+    """A call can go to review, and the client's `review` decides it."""
+
     outwaits_writes: bool = False
     """A write that has timed out has its result at once, but the turn goes on only when its thread has ended."""
 
@@ -67,9 +70,13 @@ PATHS = [
     Path("toolbox", toolboxes.Bare, runs_variants=True),
     Path("view", toolboxes.Views, keeps_tables=True),
     Path("session", sessions.Unstored, runs_variants=True, **SESSION),
-    Path("streamed", sessions.Streamed, **SESSION),
-    Path("stored", sessions.Stored, mark="slow", survives=True, **SESSION),
-    Path("temporal", sessions.Temporal, mark="temporal", survives=True, outwaits_writes=True, **SESSION),
+    Path("streamed", sessions.Streamed, has_reviews=True, **SESSION),
+    Path("stored", sessions.Stored, mark="slow", has_reviews=True, survives=True, **SESSION),
+    Path(
+        "temporal", sessions.Temporal, mark="temporal", has_reviews=True, survives=True, outwaits_writes=True, **SESSION
+    ),
+    Path("handed_off", sessions.HandedOff, mark="slow", has_reviews=True, **SESSION),
+    Path("pausing", sessions.Pausing, mark="slow", survives=True, delegates=True, **SESSION | {"keeps_tables": False}),
     Path("nested", callers.NestedAgent, asks=False, delegates=True),
     Path("sandbox", callers.Sandbox, mark="slow", keeps_tables=True, has_scoped_tools=False, **PROGRAM),
     Path("template", callers.Prompt, can_write=False, unknown="there is no view action `act`", **PROGRAM),

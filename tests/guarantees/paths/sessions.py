@@ -5,12 +5,12 @@ from contextlib import asynccontextmanager
 from datetime import timedelta
 from uuid import uuid4
 
-from skills_di import ApprovalRequired, SkillsAgent, SkillsError, scope
+from skills_di import ApprovalRequired, Reviewers, SkillsAgent, SkillsError, scope
 from skills_di.events import ToolReturned, TurnEnded
 from skills_di.tools.hosting import view_of
 from tests.guarantees.paths.client import Client, flagged
-from tests.guarantees.probe import OWNER
-from tests.guarantees.scripted import Scripted, question
+from tests.guarantees.probe import OWNER, STRANGER
+from tests.guarantees.scripted import Scripted, ScriptedUsher, question
 from tests.integrations.clinic import patient
 
 
@@ -25,7 +25,24 @@ class Sessions(Client):
 
     async def new_agent(self, **options):
         tools, rules = await self.cell.declare()
-        return await self.cell.keep(SkillsAgent(model=self.model, **tools, **rules, **options))
+        self.agent = SkillsAgent(**await self.parts(tools), **rules, **options, reviewers=Reviewers(within=[]))
+        return await self.cell.keep(self.agent)
+
+    async def parts(self, tools):
+        """The model and the tools of the sessions' own agent."""
+        return {"model": self.model, **tools}
+
+    async def review(self, approve, reviewer=STRANGER):
+        """Decide all that the reviewer may of the owner's calls. Returns how many there were."""
+        scopes = [patient.bind(reviewer)]
+        own = [item for item in await self.agent.reviews(scopes=scopes) if item.session_id in self.own_ids]
+        for item in own:
+            self.cell.sent.append(repr(await self.agent.decide(item.id, approve, scopes=scopes)))
+        return len(own)
+
+    @property
+    def own_ids(self):
+        return str(OWNER), f"{self.cell.id}-{OWNER}"
 
     async def turn(self, session, text=None):
         """The results of a new turn's calls or, with no text, of the paused turn's."""
@@ -123,6 +140,29 @@ class Stored(Sessions):
     async def session(self, owner, tenant):
         agent = await self.new_agent(store=self._store)
         yield agent.session(f"{self.cell.id}-{owner}", scopes=[patient.bind(tenant)])
+
+
+class HandedOff(Streamed):
+    """The tool belongs to the agent that the session is handed to, and the rules to the first."""
+
+    async def parts(self, tools):
+        specialist = await self.cell.keep(SkillsAgent(model=self.model, name="specialist", **tools))
+        return {"model": ScriptedUsher(), "tools": [specialist.as_handoff()]}
+
+    async def turn(self, session, text=None):
+        return await Sessions.turn(self, session, text)
+
+
+class Pausing(Stored):
+    """The tool belongs to an agent behind `as_tool(pause=True)`, and the rules to its caller."""
+
+    async def parts(self, tools):
+        callee = await self.cell.keep(SkillsAgent(model=self.model, name="callee", **tools))
+        return {"model": Scripted(self.cell.sent), "tools": [callee.as_tool(pause=True)]}
+
+    async def turn(self, session, text=None):
+        (answer,) = await super().turn(session, text and question("callee", {"question": text}))
+        return [answer] if answer.startswith("Error: ") else json.loads(answer)
 
 
 class Temporal(Sessions):
