@@ -1,9 +1,12 @@
 """How integrations and the command line use agents. They import nothing else of this package."""
 
 from skills_di.agent.agent import SkillsAgent, agent_around, runtime_of
+from skills_di.agent.dialogue import Dialogue, OutOfStep, Telling, Verdict
+from skills_di.agent.exchanges import Exchange, Part, was_cancelled
 from skills_di.agent.following import TurnReader, error_of, stop_elsewhere
 from skills_di.agent.loop import Progress, Status, run_turn
 from skills_di.agent.runtime import AgentRuntime
+from skills_di.agent.session import Session
 from skills_di.agent.state import rows
 from skills_di.agent.state.journal import CallState
 from skills_di.agent.state.queue import run_sync
@@ -21,16 +24,23 @@ __all__ = [
     "AgentRuntime",
     "CallState",
     "CallingTurn",
+    "Dialogue",
+    "Exchange",
     "JournalGate",
+    "OutOfStep",
     "Output",
+    "Part",
     "Progress",
     "Question",
     "RunningTurn",
+    "Session",
     "SkillsAgent",
     "Status",
     "StoredConversation",
+    "Telling",
     "Turn",
     "TurnReader",
+    "Verdict",
     "agent_around",
     "checked_question",
     "error_of",
@@ -42,4 +52,5 @@ __all__ = [
     "run_turn",
     "runtime_of",
     "stop_elsewhere",
+    "was_cancelled",
 ]

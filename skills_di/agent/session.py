@@ -23,7 +23,7 @@ from skills_di.agent.turns.decisions import pending
 from skills_di.agent.turns.outputs import output_for
 from skills_di.agent.turns.questions import Question, checked_question
 from skills_di.agent.turns.subscriptions import Subscriber, Subscriptions
-from skills_di.agent.turns.turn import Turn
+from skills_di.agent.turns.turn import Preface, Turn
 from skills_di.errors import ApprovalRequired, UsageError
 from skills_di.events import Event
 from skills_di.files import File, stored_file
@@ -275,7 +275,12 @@ class Session:
         await self.close()
 
     async def _run(
-        self, question: Question | None, output: Any, feed: Feed | None = None, begun: Callable[[], None] | None = None
+        self,
+        question: Question | None,
+        output: Any,
+        feed: Feed | None = None,
+        begun: Callable[[], None] | None = None,
+        preface: Preface | None = None,
     ) -> Any:
         def opened() -> None:
             self._output, running.feed = output, feed
@@ -283,21 +288,23 @@ class Session:
                 begun()
 
         with RunningTurn(self._agent.running) as running:
-            async with self._holding() as (conversation, identity):
+            async with self._holding(wait=preface is None) as (conversation, identity):
                 if question is None and output is None and conversation.journal.typed:
                     output = self._output
                 conversation.latest = running
                 try:
                     async with self._new_turn(conversation, identity, output, feed) as turn:
-                        return await turn.run(question, opened)
+                        return await turn.run(question, opened, preface)
                 finally:
                     running.position = conversation.journal.position
 
-    async def _run_with_feed(self, text: Question | None, output: Any, feed: Feed, begun: Callable[[], None]) -> None:
+    async def _run_with_feed(
+        self, text: Question | None, output: Any, feed: Feed, begun: Callable[[], None], preface: Preface | None = None
+    ) -> None:
         question = None if text is None else checked_question(text, self._agent.tool_runtime.limits)
         answer, waiting = None, tuple[ToolCall, ...]()
         try:
-            answer = await self._run(question, output, feed, begun)
+            answer = await self._run(question, output, feed, begun, preface)
         except ApprovalRequired as pause:
             waiting = pause.pending
         # Only now that the session is free, so that a reader can decide at once.
@@ -326,13 +333,15 @@ class Session:
         )
 
     @asynccontextmanager
-    async def _holding(self, *, read: bool = True) -> AsyncIterator[tuple[AgentConversation, Identity]]:
+    async def _holding(
+        self, *, read: bool = True, wait: bool = True
+    ) -> AsyncIterator[tuple[AgentConversation, Identity]]:
         """Check the owner, wait for earlier turns and catch up with the store. Nothing is written or claimed yet."""
         identity = await self._agent.tool_runtime.identity(self._overrides)
         conversation = self._conversation_of(identity)
         if any(frame.conversation is conversation for frame in open_frames()):
             raise UsageError("a tool or subscriber cannot use the session that it runs in. Use another session.")
-        ticket = await conversation.queue.enter(wait=not self._is_default)
+        ticket = await conversation.queue.enter(wait=wait and not self._is_default)
         try:
             conversation.admit(identity)  # The turn before this one may have been the first.
             if read:
@@ -361,3 +370,13 @@ class Session:
         conversation.refresh_sync()
         self._conversation = conversation
         return conversation
+
+
+async def start_prefaced(session: Session, question: Question | None, preface: Preface) -> Feed:
+    """`Session.start`, except that it raises `SessionConflict` where that would wait for another turn."""
+    return await started(partial(session._run_with_feed, question, None, preface=preface), session.id)  # noqa: SLF001
+
+
+async def conversation_of(session: Session) -> AgentConversation:
+    """Up to date, once the owner has been checked."""
+    return await session._current()  # noqa: SLF001

@@ -63,7 +63,7 @@ async def streamed(work: Work) -> AsyncIterator[AsyncIterator[Event]]:
             await finish(turn.task)
 
 
-async def started(work: Work, session_id: str | None) -> None:
+async def started(work: Work, session_id: str | None) -> Feed:
     """The turn goes on even if this is cancelled."""
     turn = _TurnTask(work)
 
@@ -78,3 +78,4 @@ async def started(work: Work, session_id: str | None) -> None:
     _started.add(turn.task)
     turn.task.add_done_callback(ended)
     await turn.begin()
+    return turn.feed

@@ -11,6 +11,7 @@
 | `progress` | Its `event` is `turn`, `usage`, `set`, `unset`, `request`, `asked`, `approved` or `started` |
 | `turn_failure` | `error` (a class's name), `message`, `status`, `at`. A null `error` means that the turn was resumed |
 | `turn_rewind` | `keep` messages with `chars` characters, the `start` of the rest's rows, the new `turn_start` |
+| `turn_label` | The `id` that a front end gave the question just before it, that of its `reply`, and the `run` |
 | `turn_summary` | `text`, which stands for the messages before the index `end` |
 | `turn_handoff` | `route`, the handoff tools that lead to the session's agent from now on, and that `agent`'s name |
 | `call_review` | A review's `id`. Its `event` is `asked`, `decided`, `called`, `postponed` or `closed` |
@@ -34,6 +35,7 @@ from skills_di.tools.results import Paused, Rows, ToolResult
 
 REQUESTS, FAILURE, REWIND, SUMMARY = "model_requests", "turn_failure", "turn_rewind", "turn_summary"
 HANDOFF, REVIEW, INNER = "turn_handoff", "call_review", "call_inner"
+LABEL = "turn_label"
 _QUESTION_FIELDS = ("arguments", "version", "writes", "reason", "needs_result")
 _TOKEN_PARTS = ("cached_tokens", "reasoning_tokens", "cache_write_tokens")
 
@@ -137,6 +139,10 @@ def resumed() -> Row:
 
 def rewind(keep: int, chars: int, start: int, turn_start: int) -> Row:
     return Row(REWIND, {"keep": keep, "chars": chars, "start": start, "turn_start": turn_start, "at": _now()})
+
+
+def label(question_id: str, reply_id: str, run: str | None) -> Row:
+    return Row(LABEL, {"id": question_id, "reply": reply_id, "run": run})
 
 
 def summary(text: str, end: int) -> Row:

@@ -36,6 +36,9 @@ class Recorder:
     def journal(self) -> Journal:
         return self.conversation.journal
 
+    def without_feed(self) -> "Recorder":
+        return Recorder(self.conversation, self.first, None, self._subscriptions)
+
     async def commit(self, new: list[Row], effects: Effects | None = None, *, last: bool = False) -> None:
         """Commit the rows and the effects together. `last` rows end the turn."""
         if effects:

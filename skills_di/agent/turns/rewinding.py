@@ -7,7 +7,8 @@ from skills_di.agent.turns.reviews import withdraw
 from skills_di.errors import UsageError
 
 
-async def rewind(recorder: Recorder, turns: int) -> None:
+async def rewind(recorder: Recorder, turns: int, *, last: bool = True) -> None:
+    """Unless this is the `last` thing that the writer does, it keeps the lease."""
     conversation = recorder.conversation
     while len(starts := _turn_starts(recorder.journal.transcript, turns + 1)) <= turns:
         if not recorder.journal.transcript.skipped:
@@ -21,7 +22,7 @@ async def rewind(recorder: Recorder, turns: int) -> None:
     new = await withdraw(recorder, [review.id for review in journal.reviews.values() if review.after > keep])
     new += await recorder.close(journal.open_calls(), "The turn was taken back.")
     turn_start = starts[turns] if len(starts) > turns else 0
-    await recorder.commit([*new, rows.rewind(keep, chars, transcript.places.get(keep, 0), turn_start)], last=True)
+    await recorder.commit([*new, rows.rewind(keep, chars, transcript.places.get(keep, 0), turn_start)], last=last)
 
 
 def _turn_starts(transcript: Transcript, most: int) -> list[int]:

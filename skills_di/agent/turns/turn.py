@@ -42,6 +42,8 @@ from skills_di.tools.offer import Offer
 from skills_di.tools.results import Effects, interrupted
 
 _NO_TOOLS = Offer({})
+Preface = Callable[[Recorder], Awaitable[list[Row]]]
+"""Runs under the lease just before a turn opens, and may refuse it. It returns rows to commit after the question."""
 
 
 class Turn:
@@ -101,10 +103,12 @@ class Turn:
     def journal(self) -> Journal:
         return self.conversation.journal
 
-    async def run(self, question: Question | None, opened: Callable[[], None] | None = None) -> Any:
+    async def run(
+        self, question: Question | None, opened: Callable[[], None] | None = None, preface: Preface | None = None
+    ) -> Any:
         """Answer the user's message or, with none, go on with the last turn."""
         with self.span():
-            await self.open(question)
+            await self.open(question, preface)
             if opened is not None:
                 opened()
             try:
@@ -132,7 +136,7 @@ class Turn:
 
     # Opening
 
-    async def open(self, question: Question | None) -> None:
+    async def open(self, question: Question | None, preface: Preface | None = None) -> None:
         """Take the lease, and add the user's message. Whatever would stop a model request is raised before that."""
         journal = self.journal
         if question is None and not (journal.reviews and journal.is_over):
@@ -144,6 +148,8 @@ class Turn:
         await self._start_writing()
         if self._request_id in self.journal.requests:
             return
+        # What a preface commits comes before the turn, so it is kept out of the feed.
+        labels = await preface(self.recorder.without_feed()) if preface else ()
         journal = self.journal
         new = await reviews.collect_decisions(self.recorder) if journal.reviews else []
         if question is None and journal.is_over and (new or reviews.decided(journal)):
@@ -155,7 +161,7 @@ class Turn:
             new += await self._close(journal.open_calls(), "The user sent a new message instead.")
         if files:
             await self.conversation.put_files(files)
-        new += [rows.turn(typed=self._chat.output is not None), rows.question(text, files)]
+        new += [rows.turn(typed=self._chat.output is not None), rows.question(text, files), *labels]
         await self._commit_request(new, effects)
 
     def _check_resumable(self) -> None:
