@@ -3,6 +3,7 @@
     uvicorn examples.web_app:app --host 127.0.0.1
 
 It uses the model that OPENAI_API_KEY or OPENAI_BASE_URL configures, and keeps sessions where SESSIONS_URL says.
+Its events are in a format of its own. For `useChat` or an AG-UI client, mount `ChatApp` instead.
 """
 
 import json
@@ -20,7 +21,6 @@ from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from skills_di import IgnoreDepends, Implicit, Session, SkillsAgent, SkillsError, SkillSet, tool_method, view_action
 from skills_di.errors import ScopeMismatch, SessionConflict, UsageError
-from skills_di.events import Event
 
 patient = Implicit[int]("patient", identity=True)
 
@@ -68,29 +68,31 @@ async def own_session(id: str, bearer: Annotated[HTTPAuthorizationCredentials, D
 OwnSession = Annotated[Session, Depends(own_session)]
 
 
-# A turn that is opened in a dependency fails with a proper status before streaming starts, and is stopped and cleaned
-# up when the response ends, however it ends.
-async def new_turn(session: OwnSession, text: Annotated[str, Body(embed=True)]) -> AsyncIterator[AsyncIterator[Event]]:
-    async with session.stream(text) as events:
-        yield events
-
-
-async def decided_turn(
-    session: OwnSession, call_id: str, approve: Annotated[bool, Body()], reason: Annotated[str, Body()] = ""
-) -> AsyncIterator[AsyncIterator[Event]]:
-    await (session.approve(call_id) if approve else session.deny(call_id, reason))
-    async with session.stream() as events:
-        yield events
-
-
+# The turn belongs to the agent, so a browser that drops cuts no write in half. Whatever keeps it from starting is
+# raised here, in time for a proper status.
 @app.post("/sessions/{id}/messages")
-async def send(events: Annotated[AsyncIterator[Event], Depends(new_turn)]) -> StreamingResponse:
-    return StreamingResponse(as_sse(events), media_type="text/event-stream")
+async def send(session: OwnSession, text: Annotated[str, Body(embed=True)]) -> StreamingResponse:
+    await session.start(text)
+    return StreamingResponse(as_sse(session), media_type="text/event-stream")
 
 
 @app.post("/sessions/{id}/approvals/{call_id}")
-async def decide(events: Annotated[AsyncIterator[Event], Depends(decided_turn)]) -> StreamingResponse:
-    return StreamingResponse(as_sse(events), media_type="text/event-stream")
+async def decide(
+    session: OwnSession, call_id: str, approve: Annotated[bool, Body()], reason: Annotated[str, Body()] = ""
+) -> StreamingResponse:
+    await (session.approve(call_id) if approve else session.deny(call_id, reason))
+    await session.start()
+    return StreamingResponse(as_sse(session), media_type="text/event-stream")
+
+
+@app.get("/sessions/{id}/stream")
+async def reconnect(session: OwnSession) -> StreamingResponse:
+    return StreamingResponse(as_sse(session), media_type="text/event-stream")
+
+
+@app.delete("/sessions/{id}/stream")
+async def stop(session: OwnSession) -> bool:
+    return await session.cancel()
 
 
 @app.get("/sessions/{id}/messages")
@@ -98,10 +100,12 @@ async def history(session: OwnSession) -> list[dict[str, object]]:
     return await session.read("messages")
 
 
-async def as_sse(events: AsyncIterator[Event]) -> AsyncIterator[str]:
+async def as_sse(session: Session) -> AsyncIterator[str]:
+    """The latest turn, from its beginning."""
     try:
-        async for event in events:
-            yield f"event: {type(event).__name__}\ndata: {json.dumps(asdict(event))}\n\n"
+        async with session.follow() as events:
+            async for event in events:
+                yield f"event: {type(event).__name__}\ndata: {json.dumps(asdict(event))}\n\n"
     except SkillsError as error:
         yield f"event: Error\ndata: {json.dumps({'error': type(error).__name__})}\n\n"
 

@@ -76,6 +76,9 @@ def test_web_app_streams_and_keeps_an_approval_to_its_owner(web):
         assert abandoned.status_code == 200
         while len(fake.requests) < 3:
             client.get("a/messages", headers=as_patient(1))
+    assert client.delete("a/stream", headers=as_patient(2)).status_code == 403
+    assert client.delete("a/stream", headers=as_patient(1)).json() is True  # It outlived its connection.
+    assert events(client.get("a/stream", headers=as_patient(1))) == [("Error", {"error": "TurnInterrupted"})]
 
     for session, number, days in (("a", 1, ["2027-01-15"]), ("b", 2, [])):
         listed = client.post(f"{session}/messages", json={"text": script([("booked", {})])}, headers=as_patient(number))

@@ -28,6 +28,7 @@ MODULES = [
     "skills_di.integrations.openai_agents",
     "skills_di.integrations.langchain",
     "skills_di.integrations.temporal",
+    "skills_di.integrations.web",
     "skillsets",
 ]
 NOT_CONSTRUCTED_BY_USERS = {"Call", "DataTables", "Manifest", "Session", "Tool", "TemporalSession"}

@@ -10,6 +10,7 @@ from importlib.metadata import version
 
 NAMES = (
     "served",
+    "chat_app",
     "turns",
     "apis",
     "injection",

@@ -454,7 +454,7 @@ async def test_a_turn_outlives_its_client_and_resume_waits_for_its_answer(serve,
     remote, _ = await serve(skills=[gate := Gate()])
     session = remote.session("s")
     # What a client leaves behind if it dies after sending its request.
-    request = session._payload(method="answer", content=script([("enter", {})]))
+    request = session._exclusive_payload(method="answer", content=script([("enter", {})]))
     await client.start_workflow(WORKFLOW, request, id=session.workflow_id, task_queue=remote._task_queue)
     await gate.entered.wait()
     resumed = asyncio.create_task(session.resume())

@@ -5,7 +5,7 @@ import { as, balanced, installed, main, openGate, paid, plain, script, until } f
 
 const { HttpAgent } = installed("@ag-ui/client");
 
-const client = (options) => new HttpAgent({ url: "/ag-ui", threadId: "1", headers: as(), fetch: balanced, ...options });
+const client = (options) => new HttpAgent({ url: "/ag-ui/", threadId: "1", headers: as(), fetch: balanced, ...options });
 /** It follows the running or paused turn, and gets the history as a snapshot. */
 const returning = () => client({ url: "/ag-ui/1/stream", fetch: (url, { headers }) => balanced(url, { headers }) });
 const history = async (name) => (await balanced("/ag-ui/1", { headers: as(name) })).json();

@@ -17,7 +17,7 @@ class State {
 
 class Chat extends AbstractChat {
   constructor({ messages = [], name, ...options } = {}) {
-    const transport = new DefaultChatTransport({ api: "/vercel", headers: as(name), fetch: balanced });
+    const transport = new DefaultChatTransport({ api: "/vercel/", headers: as(name), fetch: balanced });
     super({ id: "1", state: new State(messages), transport, ...options });
   }
 }
