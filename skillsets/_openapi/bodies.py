@@ -91,11 +91,20 @@ class Body:
                 )
 
 
+def is_plain_json(media_type: str) -> bool:
+    return media_type.partition(";")[0].strip().lower() == "application/json"
+
+
+def _rank(media_type: str) -> int:
+    """Kubernetes lists JSON Patch, which is an array, first among types that all have one schema, for an object."""
+    return 0 if is_plain_json(media_type) else 2 if "json-patch" in media_type.lower() else 1
+
+
 def choose_body(schemas: Schemas, declared: Node, *, required: bool, is_swagger: bool) -> Body | None:
     """From a `requestBody`. None if it has nothing that could be sent."""
     content = {text(media_type): mapping(media) for media_type, media in mapping(declared.get("content")).items()}
     kinds = {name: _kind_of(name, schemas.merged(media.get("schema"))) for name, media in content.items()}
-    usable = [(kind, name != "application/json", name) for name, kind in kinds.items() if kind is not None]
+    usable = [(kind, _rank(name), name) for name, kind in kinds.items() if kind is not None]
     if not usable:
         if content:
             raise Unusable(f"its body is {', '.join(content)!r:.200}. JSON, forms, text and files can be sent")

@@ -52,11 +52,17 @@ def destination_loader(base_url: Any, headers: Any) -> Callable[..., Destination
                     "Basic " + base64.b64encode(f"{url.username}:{url.password}".encode()).decode()
                 )
             url = url.copy_with(userinfo=b"")
-        # A secret implicit that has been bound during a call is hidden from then on, wherever the framework hides any.
-        with scope([_secrets.bind([*secrets, *_header_secrets(checked)])]):
-            return Destination(url, checked, pool)
+        keep_secret([*secrets, *_header_secrets(checked)])
+        return Destination(url, checked, pool)
 
     return destination
+
+
+def keep_secret(texts: list[str]) -> None:
+    # A secret implicit that has been bound during a call is hidden from then on, wherever the framework hides any.
+    if texts:
+        with scope([_secrets.bind(texts)]):
+            pass
 
 
 def _is_loader(given: Any) -> bool:

@@ -31,7 +31,9 @@ class Entries:
         """Without the pins of operations that are left out, which are no typos."""
         self._document = document
         self._schemas = Schemas(document)
-        self._paths = Paths(map(text, mapping(document.root.get("paths"))))
+        self._paths = Paths(
+            {text(path): _methods_of(item) for path, item in mapping(document.root.get("paths")).items()}
+        )
         self._destination = destination
         self._timeout = timeout
         self._approval = approval
@@ -75,6 +77,12 @@ class Entries:
         approval = operation.writes and self._approval
         options = {"timeout": self._timeout, "writes": operation.writes, "approval": approval}
         return definition, _handler(Endpoint(operation, self._paths, pins), self._destination), options
+
+
+def _methods_of(item: Any) -> set[str]:
+    """An item that is only a reference may have any."""
+    keys = {text(key).lower() for key in mapping(item)}
+    return {"get", "head", "post", "put", "patch", "delete", "options"} if "$ref" in keys else keys
 
 
 def _handler(endpoint: Endpoint, destination: Any) -> Loader:

@@ -46,6 +46,7 @@ class Operation:
             raise Unusable("its path has a query with a placeholder")
         self.reserved = [name for place, name in sorted(document.security) if place == "query"]
         """The names in a query that say who is asking. Many servers read them from a form too."""
+        self.credentials = {name for _, name in document.security}
         declared = _declared_parameters(document, listed)
         self.body = _body(document, schemas, listed, declared)
         self.parameters = self._parameters(document, declared)

@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from skills_di import ToolError
-from skillsets._openapi.document import Node, flag, mapping, sequence, text
+from skillsets._openapi.document import Node, Unusable, flag, mapping, sequence, text
 from skillsets._openapi.merging import Schemas
 from skillsets._openapi.operations import BODY, Operation
 
@@ -21,7 +21,13 @@ def folded(name: str) -> str:
 
 def candidates(operation: Operation, schemas: Schemas, pin: Node) -> list[str]:
     """The names in an operation that a pin could mean."""
-    pinned = {folded(name) for name in _settings(operation, pin)}
+    settings = _settings(operation, pin)
+    pinned = {folded(name) for name in settings}
+    guarded = {folded(name) for name, loader in settings.items() if loader is not None}
+    for each in operation.parameters:
+        # It is not filled, because `org_id[ne]` with the tenant's own id would select all the others.
+        if each.argument and folded(each.name) not in pinned and _has_part_among(each.name, guarded):
+            raise Unusable(f"its parameter {each.name!r:.100} holds a pinned name. Pin it too, or give it None")
     near = pinned | {f"{name}id" for name in pinned} | {name.removesuffix("id") for name in pinned}
     # A near miss in a header is none of the model's, so it does not withhold the tool.
     names = [each.name for each in operation.parameters if each.argument or folded(each.name) in pinned]
@@ -88,8 +94,12 @@ class PinnedFields:
         return all(flag(self._schemas.merged(properties.get(name)).get("readOnly")) for name in lacking)
 
 
+def _has_part_among(name: str, guarded: Collection[str]) -> bool:
+    return any(folded(part.strip()) in guarded for part in (name, *re.split(r"[\[\].]", name)))
+
+
 def refuse_keys(keys: Collection[str], guarded: Collection[str]) -> None:
     """In any spelling, and as a part of a form's `a[b]` or `a.b`, since servers differ in what they take."""
     for key in keys:
-        if any(folded(part.strip()) in guarded for part in (key, *re.split(r"[\[\].]", key))):
+        if _has_part_among(key, guarded):
             raise ToolError(f"{key!r:.100} is not yours to set. Nothing was sent. Leave it out.")

@@ -8,7 +8,8 @@ from urllib.parse import parse_qsl, quote, unquote
 import httpx2
 
 from skills_di import File, ToolError
-from skillsets._openapi.destination import Destination, checked_headers, checked_url
+from skillsets._openapi.bodies import is_plain_json
+from skillsets._openapi.destination import Destination, checked_headers, checked_url, keep_secret
 from skillsets._openapi.operations import BODY, Operation, Parameter
 from skillsets._openapi.paths import Paths
 from skillsets._openapi.pins import PinnedFields, folded, refuse_keys
@@ -27,6 +28,7 @@ class Endpoint:
     pins: PinnedFields | None
 
     async def call(self, arguments: Mapping[str, Any], destination: Destination, files: Sequence[File]) -> Any:
+        keep_secret([str(arguments[name]) for name in self.operation.credentials if self._is_pinned(name)])
         request = self._request(arguments, destination, files)
         return await exchange(destination.connections, request, writes=self.operation.writes)
 
@@ -43,10 +45,13 @@ class Endpoint:
         if (body := operation.body) is not None and (value := self._body(arguments, taken)) is not None:
             headers["Content-Type"], content = body.encode(value, files)
         for name, said in (destination.headers | _pinned_headers(values, destination.headers)).items():
-            if not (name.lower() == "content-type" and body is not None and body.has_fields):
+            # One type for every request can only be meant for plain JSON.
+            if name.lower() != "content-type" or body is None or is_plain_json(body.media_type):
                 headers[name] = said
         in_path = {each.name: _in_path(each, value) for each, value in values if each.place == "path"}
-        path = base.raw_path.decode().partition("?")[0].rstrip("/") + self.paths.fill(operation.path, in_path)
+        path = base.raw_path.decode().partition("?")[0].rstrip("/") + self.paths.fill(
+            operation.method, operation.path, in_path
+        )
         query = "&".join(filter(None, (fixed, self._query(values, taken))))
         if len(path) + len(query) > _LONGEST_ADDRESS:
             raise ToolError(f"These arguments make an address of more than {_LONGEST_ADDRESS:,} characters.")

@@ -15,6 +15,7 @@ from tests.skillsets.openapi.apis import (
     MULTIPART,
     STRING,
     body,
+    connected,
     listening,
     one,
     org,
@@ -23,6 +24,7 @@ from tests.skillsets.openapi.apis import (
     record,
     ref,
     refused,
+    reply,
     sent_by,
     token,
     tools,
@@ -284,3 +286,50 @@ async def test_a_pin_gives_a_key_that_goes_in_the_query_and_never_leaves_it_out(
     document = one(securitySchemes=KEYS)
     assert (await sent_by(document, {}, pin={"sudo": token})).target == "/x?sudo=token-of-acme"
     assert "No value is known for `sudo`" in await refused(document, {}, pin={"sudo": lambda: None})
+
+
+@pytest.mark.parametrize(
+    ("other", "method", "value", "is_refused"),
+    [
+        ("/notes/all", "delete", "all", True),
+        ("/notes/{id}:purge", "delete", "7:purge", True),
+        ("/notes/{id}.{format}", "delete", "7.json", True),
+        ("/notes/{id}.{format}", "delete", "7", False),
+        ("/notes/all", "get", "all", False),
+        ("/{kind}/all", "delete", "all", False),
+    ],
+)
+async def test_a_value_cannot_spell_a_more_exact_path_of_the_same_method(other, method, value, is_refused):
+    document = one(parameter("id", "path"), path="/notes/{id}", method="delete")
+    document["paths"][other] = {method: {"operationId": "other"}}
+    if is_refused:
+        assert "another operation" in await refused(document, {"id": value}, operations=["act"])
+    else:
+        assert (await sent_by(document, {"id": value}, operations=["act"])).target == f"/notes/{value}"
+
+
+@pytest.mark.parametrize("name", ["filter[org_id]", "filter.orgId", "org_id[]", "org_id[ne]"])
+async def test_a_parameter_that_holds_a_pinned_name_is_never_left_to_the_model(name, caplog):
+    document = one(parameter(name), parameter("org_id"))
+    assert tools(document, pin={"org_id": org}) == {}
+    assert "holds a pinned name" in caplog.text
+    assert (
+        unquote((await sent_by(document, {}, pin={"org_id": org, name: org})).target) == f"/x?{name}=acme&org_id=acme"
+    )
+    assert list(tools(document, pin={"org_id": org, "act": {name: None}})["act"].parameters["properties"]) == [name]
+
+
+async def test_a_pinned_key_of_a_security_scheme_is_a_secret():
+    async def echo(request):
+        return reply({"next": request.target})
+
+    document = one(securitySchemes={"key": {"type": "apiKey", "in": "query", "name": "api_key"}})
+    async with connected(document, echo, pin={"api_key": lambda: "a-key-of-acme"}) as (view, _):
+        assert (await view.call("act")).content == '{"next":"/x?api_key=[hidden]"}'
+
+
+async def test_a_patch_is_sent_as_a_type_that_takes_an_object_whatever_the_headers_say():
+    kinds = ["application/json-patch+json", "application/merge-patch+json"]
+    document = one(method="patch", request={"content": {kind: {"schema": {"type": "object"}} for kind in kinds}})
+    sent = await sent_by(document, {"body": {"a": 1}}, headers={"Content-Type": "application/json"})
+    assert sent.headers["content-type"] == kinds[1]
