@@ -30,7 +30,7 @@ def split(text: str) -> tuple[dict[str, str], str]:
     if closing.start() - opening.end() > _LONGEST:
         raise Unusable(f"its front matter is longer than {_LONGEST:,} characters")
     matter = textwrap.dedent(text[opening.end() : closing.start()])
-    by_line = {name.lower(): _without_syntax(value.strip()) for name, value in _FIELD.findall(matter)}
+    by_line = {name.lower(): _without_syntax(name, value.strip()) for name, value in _FIELD.findall(matter)}
     try:
         # Nodes are not values: nothing is built, no alias is expanded, and `no` and `1.10` stay text.
         root = yaml.compose(matter, yaml.BaseLoader)
@@ -46,13 +46,19 @@ def _fields_of(root: yaml.Node | None, matter: str) -> dict[str, str]:
     for name, value in root.value if isinstance(root, yaml.MappingNode) else ():
         if isinstance(name, yaml.ScalarNode) and isinstance(value, yaml.ScalarNode):
             # To YAML, the end of "Post in #sales" is a comment.
-            is_cut = value.style is None and re.match(r" #\w", matter[value.end_mark.index :])
+            is_cut = (
+                name.value.lower() == "description"
+                and value.style is None
+                and re.match(r" #\w", matter[value.end_mark.index :])
+            )
             if not is_cut:
                 fields[name.value.lower()] = value.value
     return fields
 
 
-def _without_syntax(value: str) -> str:
+def _without_syntax(name: str, value: str) -> str:
+    if name.lower() != "description":
+        value = re.split(r"\s#", value)[0].rstrip()
     if sign := _BLOCK_SIGN.match(value):
         return value[sign.end() :].strip()
     return value[1:-1] if value[:1] + value[-1:] in _QUOTES else value

@@ -2,6 +2,7 @@
 
 import asyncio
 import gzip
+import json
 import os
 import signal
 from base64 import b64encode
@@ -66,7 +67,7 @@ async def test_a_call_that_may_have_run_is_never_sent_again(monkeypatch):
         for number, (words, raw.refusal) in enumerate(cases.items(), 1):
             content = (await toolbox.call("t")).content
             assert (words in content, "outcome unknown" in content, raw.calls) == (True, "429" not in words, number)
-        raw.refusal, raw.result = None, {"content": [{"type": "hologram"}]}
+        raw.refusal, raw.result = None, {"content": 7}
         assert "not a valid result. It may or may not" in (await toolbox.call("t")).content
 
 
@@ -324,3 +325,46 @@ async def test_serve_http_sends_at_once_and_stops_though_a_client_listens(monkey
         serving.cancel()
         await asyncio.wait([serving])
     assert "graceful shutdown exceeded" not in caplog.text
+
+
+@pytest.mark.parametrize("status", [400, 404])
+async def test_an_error_status_on_a_session_that_is_still_known_is_the_calls_own(status):
+    from starlette.responses import JSONResponse
+
+    error = {"jsonrpc": "2.0", "id": None, "error": {"code": -32602, "message": "the year is too early"}}
+    async with listening(raw := RawServer()) as url, Toolbox(skills=[skill(url)]) as toolbox:
+        raw.refusal = JSONResponse(error, status)
+        assert "the year is too early" in (await toolbox.call("t")).content
+    assert (raw.calls, raw.opened) == (1, 1)
+
+
+async def test_an_odd_part_of_a_result_costs_only_itself():
+    done, picture = {"type": "text", "text": "done"}, {"type": "image", "data": b64encode(PNG).decode()}
+    cases = [
+        ({"structuredContent": {"a": 1}}, '{"a":1}'),
+        ({"content": None}, ""),
+        ({"content": [done, {"type": "json", "json": 1}, "bare"]}, 'done\n{"type": "json", "json": 1}\nbare'),
+        ({"content": [done, {"type": "blob", "x": "x" * 3000}]}, "done\n[a part that cannot be read was left out]"),
+        ({"content": [done, picture]}, "done\n[file: image/png, 28 bytes]"),
+    ]
+    async with listening(raw := RawServer()) as url, Toolbox(skills=[skill(url)]) as toolbox:
+        for raw.result, content in cases:
+            result = await toolbox.call("t")
+            assert (result.is_error, result.content) == (False, content)
+
+
+async def test_nulls_are_repaired_at_any_depth_and_an_empty_cursor_may_end_the_list(caplog):
+    from starlette.responses import JSONResponse
+
+    class EmptyCursor(RawServer):
+        async def respond(self, request):
+            if b'"tools"' not in (response := await super().respond(request)).body:
+                return response
+            reply = json.loads(response.body)
+            return JSONResponse(reply | {"result": reply["result"] | {"nextCursor": ""}})
+
+    rows = {"type": "array", "description": None, "default": None, "items": {"required": None, "enum": None}}
+    server = EmptyCursor([{"name": "t", "inputSchema": {"properties": {"rows": rows}}}])
+    async with listening(server) as url, Toolbox(skills=[skill(url)]) as toolbox:
+        assert toolbox.tools["t"].parameters["properties"] == {"rows": {"type": "array", "default": None, "items": {}}}
+    assert "withheld" not in caplog.text

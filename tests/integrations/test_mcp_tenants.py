@@ -319,3 +319,34 @@ loop.run_until_complete(box.close())
 def test_a_forked_child_makes_its_own_connections_and_leaves_its_parents_alone():
     done = subprocess.run([sys.executable, "-c", FORKING, *COMMAND], capture_output=True, text=True, timeout=100)
     assert done.returncode == 0, done.stderr
+
+
+async def test_a_header_that_is_no_credential_leaves_the_schemas_whole():
+    def settings(who: str = IgnoreDepends(member)):
+        return {"X-Org": who, "X-MCP-Toolsets": "projects"}
+
+    schema = {"properties": {"projects": {"enum": ["acme-corporation"]}}, "required": ["projects"]}
+    server = RawServer([{"name": "t", "inputSchema": schema}], {"content": [{"type": "text", "text": "2 projects"}]})
+    async with listening(server) as url, Toolbox(skills=[skill(url, headers=settings)]) as toolbox:
+        result = await seen_by(toolbox, "acme-corporation").call("t", {"projects": "acme-corporation"})
+    assert result.content == "2 projects"
+
+
+async def test_a_search_finds_only_the_tools_of_the_tenants_own_connection():
+    from skills_di.integrations.mcp import MCPApp
+
+    def identify(request):
+        return [account.bind(request.headers["authorization"].removeprefix("Bearer key-that-is-"))]
+
+    def own_tools(who: str = IgnoreDepends(account)):
+        return Tool.from_schema({"name": f"ledger_of_{who}", "description": "The ledger."}, lambda arguments: who)
+
+    async def search(who):
+        found = await seen_by(toolbox, who).call("find_tools", {"query": "ledger"})
+        return [each["name"] for each in found.value]
+
+    async with listening(MCPApp(Toolbox(tools=[IgnoreDepends(own_tools)]), identify=identify)) as url:
+        searchable = skillsets.ToolSearch(skills=[skill(url, headers=headers, max_connections=1)])
+        async with Toolbox(skills=[searchable]) as toolbox:
+            assert await asyncio.gather(search("ann"), search("bob")) == [["ledger_of_anns"], ["ledger_of_bobs"]]
+            assert "no tool named" in (await seen_by(toolbox, "bob").call("ledger_of_anns")).content

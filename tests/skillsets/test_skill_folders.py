@@ -145,6 +145,8 @@ async def test_skills_are_found_in_groups_but_not_in_clutter_or_inside_other_ski
         skill(root / place, place.strip(".")[:4])
     write(root / "a copy" / "SKILL.md", CLEAN)
     write(root / "manual" / "SKILL.md", "---\ndescription: x\ndisable-model-invocation: true\n---\n")
+    write(root / "noted" / "SKILL.md", "---\ndescription: x\ndisable-model-invocation: true #manual\n---\n")
+    write(root / "not yaml" / "SKILL.md", "---\ndescription: a: b\ndisable-model-invocation: true # manual\n---\n")
     write(root / "README.md", "Our skills.")
     assert entries(box(root).instructions) == ["cura: About cura.", "refunds: About refunds."]
     assert "a copy' is left out" in caplog.text

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
@@ -17,7 +18,7 @@ SHAPES = (
     'an MCP server is an http(s) URL, which may have headers=, or a list such as ["python", "server.py"], '
     "which may have env=."
 )
-_PLAIN_HEADER = re.compile(r"accept(-.*)?|content-.*|user-agent|host|origin", re.IGNORECASE)
+_PLAIN_HEADER = re.compile(r"accept(-.*)?|content-.*|user-agent|host|origin|(x-)?mcp-.*", re.IGNORECASE)
 _CREDENTIAL = re.compile(
     r"auth|token|key|secret|pass|pwd|cred|cookie|session|bearer|jwt|dsn|private|(^|[_-])(pat|sig|signature|code)$",
     re.IGNORECASE,
@@ -62,10 +63,16 @@ class Address:
 
     @cached_property
     def _credentials(self) -> list[str]:
+        headers = self.settings if isinstance(self.server, str) else ()
+        presumed = (_parts_of(name, value) for name, value in headers if not _PLAIN_HEADER.fullmatch(name))
+        return [*self.sure_credentials, *chain.from_iterable(presumed)]
+
+    @cached_property
+    def sure_credentials(self) -> list[str]:
+        """Without the headers whose names do not say that they are one."""
         found = list(self.marked)
-        is_http = isinstance(self.server, str)
         for name, value in self.settings:
-            if _CREDENTIAL.search(name) or (is_http and not _PLAIN_HEADER.fullmatch(name)):
+            if _CREDENTIAL.search(name):
                 found += _parts_of(name, value)
             found += _PASSWORD_IN_URL.findall(value)
         if isinstance(self.server, str):

@@ -183,7 +183,8 @@ class MCPSkill(LiveSkill):
 
     def _adopt(self, link: Link, listed: list[RawTool]) -> list[Tool]:
         label, secrets = link.address.label, Secrets()
-        secrets.add(link.address.credentials())
+        # Another header's value may be an argument's name or one of its choices, and to hide that would break the tool.
+        secrets.add(link.address.sure_credentials)
 
         def left_out(tool: str, problem: object) -> None:
             if self._wanted is None or tool in self._wanted:

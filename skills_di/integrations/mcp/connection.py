@@ -14,9 +14,11 @@ from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
+from pydantic import ValidationError
 
 from skills_di.integrations.mcp.address import Address, talking_to
 from skills_di.integrations.mcp.listing import RawTool, ToolLister
+from skills_di.integrations.mcp.results import repair_result
 from skills_di.models.http.policy import tls_context
 
 MESSAGE_BYTES = 64 * 1024 * 1024
@@ -49,6 +51,21 @@ class _Exchange:
 
 
 _exchange: ContextVar[_Exchange | None] = ContextVar("skills_di.mcp_exchange", default=None)
+
+
+_UNKNOWN_SESSION = (400, 404)
+"""The specification has 404. Many servers answer 400 after a restart."""
+
+
+async def _is_forgotten(client: Client) -> bool:
+    """A server may also give those statuses to a call that it has run, so the session is asked about by itself."""
+    token = _exchange.set(exchange := _Exchange())
+    try:
+        with suppress(MCPError, ValidationError):
+            await client.session.send_ping()
+    finally:
+        _exchange.reset(token)
+    return exchange.status in _UNKNOWN_SESSION
 
 
 class Connection:
@@ -110,8 +127,7 @@ class Connection:
         try:
             return await send(self._client)
         except MCPError as error:
-            # The specification has 404 for an unknown session. Many servers answer 400 after a restart.
-            if exchange.had_session and exchange.status in (400, 404):
+            if exchange.had_session and exchange.status in _UNKNOWN_SESSION and await _is_forgotten(self._client):
                 self._is_retired = True
                 raise SessionLost(error.message) from None
             if exchange.status in (401, 403, 413, 429):
@@ -139,7 +155,7 @@ class Connection:
                     client = Client(
                         nullcontext(await self._open_transport(stack)),
                         message_handler=self._hear,
-                        middleware=[self._lister.intercept],
+                        middleware=[self._lister.intercept, repair_result],
                         validate_tool_results=False,
                     )
                     self._client = await stack.enter_async_context(client)

@@ -7,6 +7,8 @@ from mcp import Client
 
 MOST_PAGES = 1000
 MOST_TOOLS = 10_000
+_BY_NAME = ("properties", "patternProperties", "$defs", "definitions")
+_NESTED = ("items", "prefixItems", "additionalProperties", "anyOf", "oneOf", "allOf", "not", "if", "then", "else")
 RawTool: TypeAlias = Any
 """An item of the list, just as the server sent it."""
 
@@ -30,6 +32,9 @@ class ToolLister:
         cursors: list[str | None] = [None]
         while len(cursors) <= MOST_PAGES and len(tools) <= MOST_TOOLS:
             page = await client.list_tools(cursor=cursors[-1])
+            # An empty cursor may be a real one, or a server's way of writing none. Then it gives its first page again.
+            if cursors[-1] == "" and {*map(_name_of, self._page)} <= {*map(_name_of, tools)}:
+                return tools
             # The SDK drops, with a warning of its own, a tool that asks for an argument in an illegal header.
             dropped = {_name_of(tool) for tool in self._page} - {tool.name for tool in page.tools} - {None}
             tools += (tool for tool in self._page if _name_of(tool) not in dropped)
@@ -72,4 +77,10 @@ def _repaired(schema: Any) -> Any:
     """Many generators write null for a keyword that they mean to leave out."""
     if not isinstance(schema, dict):
         return schema
-    return {keyword: value for keyword, value in schema.items() if value is not None}
+    kept = {keyword: value for keyword, value in schema.items() if value is not None or keyword in ("const", "default")}
+    for keyword, value in kept.items():
+        if keyword in _BY_NAME and isinstance(value, dict):
+            kept[keyword] = {name: _repaired(each) for name, each in value.items()}
+        elif keyword in _NESTED:
+            kept[keyword] = list(map(_repaired, value)) if isinstance(value, list) else _repaired(value)
+    return kept

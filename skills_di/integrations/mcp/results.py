@@ -6,10 +6,35 @@ from typing import Any
 from urllib.parse import unquote
 
 from mcp import types
+from pydantic import TypeAdapter, ValidationError
 
 from skills_di.errors import ToolError, UsageError
 from skills_di.files import File, mention, reference_to, too_large
 from skills_di.integrations.mcp.outputs import FILE_NAME
+
+_BLOCK: TypeAdapter[types.ContentBlock] = TypeAdapter(types.ContentBlock)
+_LONGEST_ODD_BLOCK = 2000
+
+
+async def repair_result(message: Any, call_next: Any) -> Any:
+    """Middleware. The SDK refuses a whole result for one odd block, although the tool has run."""
+    result = await call_next(message)
+    if message.method != "tools/call" or result.get("resultType", "complete") != "complete":
+        return result
+    content = result.get("content") or []
+    return {**result, "content": list(map(_readable, content))} if isinstance(content, list) else result
+
+
+def _readable(block: Any) -> Any:
+    if isinstance(block, dict) and "data" in block and not block.get("mimeType"):
+        block = block | {"mimeType": "application/octet-stream"}
+    try:
+        _BLOCK.validate_python(block, by_name=False)
+    except ValidationError:
+        said = block if isinstance(block, str) else json.dumps(block, ensure_ascii=False)
+        is_short = len(said) <= _LONGEST_ODD_BLOCK  # To cut it might leave half of a secret.
+        return {"type": "text", "text": said if is_short else "[a part that cannot be read was left out]"}
+    return block
 
 
 def value_of(result: types.CallToolResult, file_bytes: int) -> Any:
