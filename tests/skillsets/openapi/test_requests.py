@@ -311,7 +311,8 @@ async def test_a_value_cannot_spell_a_more_exact_path_of_the_same_method(other, 
 @pytest.mark.parametrize("name", ["filter[org_id]", "filter.orgId", "org_id[]", "org_id[ne]"])
 async def test_a_parameter_that_holds_a_pinned_name_is_never_left_to_the_model(name, caplog):
     document = one(parameter(name), parameter("org_id"))
-    assert tools(document, pin={"org_id": org}) == {}
+    document["paths"]["/y"] = {"get": {"operationId": "other", "parameters": [parameter("org_id")]}}
+    assert list(tools(document, pin={"org_id": org})) == ["other"]
     assert "holds a pinned name" in caplog.text
     assert (
         unquote((await sent_by(document, {}, pin={"org_id": org, name: org})).target) == f"/x?{name}=acme&org_id=acme"
