@@ -48,13 +48,12 @@ def reply_from(response: theirs.ModelResponse, author: str) -> ModelReply:
     calls = [part for part in response.parts if isinstance(part, theirs.ToolCallPart)]
     used = response.usage
     thinking = min(used.output_reasoning_tokens or used.details.get("reasoning_tokens", 0), used.output_tokens)
+    usage = Usage(1, used.input_tokens, used.output_tokens, used.cache_read_tokens, thinking, used.cache_write_tokens)
     return ModelReply(
         text="".join(part.content for part in texts),
         calls=tuple(model_call(call.tool_call_id, call.tool_name, call.args) for call in calls),
-        usage=Usage(
-            1, used.input_tokens, used.output_tokens, used.cache_read_tokens, thinking, used.cache_write_tokens
-        ),
-        truncated=is_cut_off(response.finish_reason),
+        usage=usage,
+        truncated=is_cut_off(response.finish_reason, usage),
         native=_native_of(response, author),
         id=label(response.provider_response_id),
         model=label(response.model_name),

@@ -44,6 +44,8 @@ def read_messages(body, headers):
         schema = tool["input_schema"]
         require(schema.get("type") == "object", "input_schema.type: Input should be 'object'")
         require(not {"anyOf", "oneOf", "allOf"} & schema.keys(), "input_schema has a combiner at the top level")
+        for name in schema.get("properties", ()):
+            require(re.fullmatch("[a-zA-Z0-9_.-]{1,64}", name), "input_schema.properties: keys should match a pattern")
     if format := body.get("output_config", {}).get("format"):
         require(_optional_in(format["schema"]) <= 24, "Schemas contains too many optional parameters")
     _text(body.get("system", []))

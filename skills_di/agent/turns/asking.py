@@ -17,7 +17,7 @@ from skills_di.messages import ModelReply, ModelRequest, Usage
 from skills_di.models import Fallback, Model
 from skills_di.models.fallback import reply_through
 from skills_di.models.protocol import OnText
-from skills_di.models.replies import reply_behind
+from skills_di.models.replies import bill_of
 from skills_di.models.served.endpoint import model_is_scoped
 
 _NOTHING = Usage()
@@ -69,8 +69,8 @@ async def _ask(speaker: Speaker, model: Model, request: ModelRequest, on_text: O
         usage = reply.usage
     except BaseException as failure:
         error = f"{type(failure).__name__}: {text_of(failure, frame.secrets)}".removesuffix(": ")
-        if (unusable := reply_behind(failure)) is not None:
-            usage = unusable.usage
+        if (bill := bill_of(failure)) is not None:
+            usage = bill.usage
         raise
     finally:
         row = rows.model_request(name, speaker.agent.name, began, time.perf_counter() - clock, usage or _NOTHING, error)

@@ -18,8 +18,8 @@ from skills_di.agent.turns.speaker import Speaker
 from skills_di.errors import ModelError, OutputError, SessionConflict, StoreError
 from skills_di.events import TextDelta
 from skills_di.files import SHOWN_TYPES, File, stored_file
-from skills_di.messages import Message, ModelRequest
-from skills_di.models.replies import reply_behind
+from skills_di.messages import Message, ModelReply, ModelRequest
+from skills_di.models.replies import bill_of
 from skills_di.records import Row
 from skills_di.tools.audit.logs import logger
 
@@ -73,9 +73,9 @@ class Chat:
             try:
                 reply = await ask_model(speaker, speaker.agent.model, request, on_text)
             except ModelError as error:
-                if not journal.has_written or (empty := reply_behind(error)) is None or empty.truncated:
+                if not (journal.has_written and (bill := bill_of(error)) and bill.was_silent):
                     raise
-                reply = empty
+                reply = ModelReply()
             # Some models say nothing after a write, and the user would not learn that it was done.
             if journal.has_written and not (reply.calls or reply.truncated or reply.text.strip()):
                 reply = await ask_model(speaker, speaker.agent.model, request, on_text)

@@ -14,6 +14,7 @@ from typing import Any
 from skills_di.errors import UsageError
 from skills_di.files import PDF, File
 from skills_di.messages import Message
+from skills_di.models.anthropic.arguments import as_sent
 from skills_di.models.history import NO_QUESTION, NO_REPLY, base64_of, filled, not_a_message, own_native, text_in
 from skills_di.models.http.encoding import decode
 from skills_di.models.served.attempt import Attempt
@@ -84,7 +85,7 @@ def _said(message: Message, native: Mapping[str, Any] | None, with_thinking: boo
             "type": "tool_use",
             "id": call["id"],
             "name": call["function"]["name"],
-            "input": decode(call["function"]["arguments"]),
+            "input": as_sent(decode(call["function"]["arguments"])),
         }
         for call in message.get("tool_calls", ())
     ]

@@ -10,6 +10,7 @@ from skills_di.models.anthropic.blocks import TOOL_USE_ID, turns_of
 from skills_di.models.anthropic.reader import PAUSES, MessagesReader
 from skills_di.models.anthropic.schemas import enforceable, input_schema
 from skills_di.models.http.encoding import BodyEncoder
+from skills_di.models.replies import billed
 from skills_di.models.served.attempt import Attempt
 from skills_di.models.served.model import ServedModel
 from skills_di.models.served.vendor import Vendor
@@ -35,12 +36,17 @@ class AnthropicMessages(ServedModel):
     async def _answer(self, attempt: Attempt) -> ModelReply:
         usage = Usage()
         for _ in range(_MOST_PAUSES + 1):
-            reply = await self._exchange(attempt)
+            try:
+                reply = await self._exchange(attempt)
+            except ModelError as error:
+                if attempt.begun:
+                    billed(error, usage)
+                raise
             usage += reply.usage
             if reply.finish_reason not in PAUSES or reply.native is None:
                 return replace(reply, usage=usage) if attempt.begun else reply
             attempt = replace(attempt, begun=reply.native["begun"])
-        raise ModelError(f"the server paused the reply more than {_MOST_PAUSES} times.")
+        raise billed(ModelError(f"the server paused the reply more than {_MOST_PAUSES} times."), usage)
 
     def _body(self, attempt: Attempt, fields: dict[str, Any]) -> bytes:
         request, dialect = attempt.request, attempt.dialect

@@ -3,7 +3,8 @@
 from contextlib import suppress
 from typing import Any
 
-from skills_di.messages import ModelReply, Usage
+from skills_di.messages import ModelCall, ModelReply, Usage
+from skills_di.models.anthropic.arguments import as_declared
 from skills_di.models.anthropic.blocks import Block, native_of
 from skills_di.models.http.encoding import decode, expect
 from skills_di.models.replies import count, is_cut_off, label, model_call
@@ -38,16 +39,21 @@ class MessagesReader(ReplyReader):
             refusal = (document.get("stop_details") or {}).get("explanation") or _text_of(blocks) or "no reason given"
         self.paused = reason in PAUSES
         calls = [block for block in blocks if block["type"] == "tool_use"]
+        usage = _usage_of(document.get("usage"))
         return ModelReply(
             text=_text_of(blocks),
-            calls=tuple(model_call(call.get("id"), call.get("name"), call.get("input")) for call in calls),
-            usage=_usage_of(document.get("usage")),
-            truncated=is_cut_off(reason, refusal),
+            calls=tuple(map(self._call_in, calls)),
+            usage=usage,
+            truncated=is_cut_off(reason, usage, refusal),
             native={"begun": blocks} if self.paused else native_of(blocks, self._attempt),
             id=label(document.get("id")),
             model=label(document.get("model")),
             finish_reason=reason,
         )
+
+    def _call_in(self, block: Block) -> ModelCall:
+        name = block.get("name")
+        return model_call(block.get("id"), name, as_declared(block.get("input"), name, self._attempt.request.tools))
 
     def read_event(self, event: dict[str, Any]) -> str:
         match event.get("type"):

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from skills_di.models.anthropic.arguments import as_sent, sent_name
+
 Schema = Mapping[str, Any]
 
 _COMBINERS = ("anyOf", "oneOf", "allOf")
@@ -11,6 +13,14 @@ _MOST_OPTIONAL, _MOST_UNIONS = 24, 16
 
 
 def input_schema(parameters: Schema) -> Schema:
+    schema = _as_one_object(parameters)
+    if (properties := as_sent(schema.get("properties"))) is schema.get("properties"):
+        return schema
+    required = {"required": list(map(sent_name, schema["required"]))} if "required" in schema else {}
+    return {**schema, "properties": properties, **required}
+
+
+def _as_one_object(parameters: Schema) -> Schema:
     """A tool's schema must be an object with no combiner at its root, so their properties are listed together."""
     if parameters.get("type") == "object" and not any(key in parameters for key in _COMBINERS):
         return parameters

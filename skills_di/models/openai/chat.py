@@ -11,6 +11,7 @@ from skills_di.models.openai.chat_history import chat_messages
 from skills_di.models.openai.chat_reader import ChatReader
 from skills_di.models.openai.strict import is_strict
 from skills_di.models.openai.vendor import OPENAI
+from skills_di.models.replies import billed
 from skills_di.models.served.attempt import Attempt
 from skills_di.models.served.model import ServedModel
 
@@ -37,7 +38,11 @@ class OpenAIChat(ServedModel):
             if attempt.on_text is not None and free.text:
                 attempt.on_text(free.text)
             return free
-        held = await self._exchange(attempt)
+        try:
+            held = await self._exchange(attempt)
+        except ModelError as error:
+            billed(error, free.usage)
+            raise
         return replace(held, usage=free.usage + held.usage)
 
     def _body(self, attempt: Attempt, fields: dict[str, Any]) -> bytes:

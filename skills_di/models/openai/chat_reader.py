@@ -136,11 +136,12 @@ class ChatReader(ReplyReader):
 
     def _reply(self, calls: list[ModelCall], of_calls: list[Fields]) -> ModelReply:
         of_message = {key: whole for key, pieces in self._replayed.items() if (whole := _joined(pieces)) or calls}
+        usage = usage_of(self._usage, "prompt_tokens", "completion_tokens")
         return ModelReply(
             text="".join(self._text),
             calls=tuple(calls),
-            usage=usage_of(self._usage, "prompt_tokens", "completion_tokens"),
-            truncated=is_cut_off(label(self._finish), "".join(self._refusal)),
+            usage=usage,
+            truncated=is_cut_off(label(self._finish), usage, "".join(self._refusal)),
             native=native_of(of_message, of_calls, self._attempt),
             id=label(self._head.get("id")),
             model=label(self._head.get("model")),

@@ -68,9 +68,9 @@ class _ResponsesReader(ReplyReader):
         output = expect(list, document.get("output") or self._items)
         parts = [part for item in output if item["type"] == "message" for part in item["content"]]
         reason = label((document.get("incomplete_details") or {}).get("reason")) or status
-        cut_off = is_cut_off(reason, "".join(part["refusal"] for part in parts if part["type"] == "refusal"))
-        calls = [item for item in output if item["type"] == "function_call"]
         usage = usage_of(document.get("usage"), "input_tokens", "output_tokens")
+        cut_off = is_cut_off(reason, usage, "".join(part["refusal"] for part in parts if part["type"] == "refusal"))
+        calls = [item for item in output if item["type"] == "function_call"]
         # llama.cpp calls every response complete and has no field to say otherwise, so there only the count tells.
         at_limit = "incomplete_details" not in document and usage.output_tokens == self._limit
         return ModelReply(

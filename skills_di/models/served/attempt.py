@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any
 
 from skills_di.messages import Message, ModelRequest
@@ -70,8 +71,13 @@ class Attempt:
 
 
 def _with_fewer_files(request: ModelRequest) -> Iterator[ModelRequest]:
-    """With this turn's files, then with the question's alone. If those are refused, the user should hear of it."""
+    """Without those of unanswered questions, with this turn's, and with the question's, whose refusal is an error."""
     start = max((index for index, message in enumerate(request.messages) if message["role"] == "user"), default=0)
-    for messages in (request.messages[start:], request.messages[start : start + 1]):
+    answered = [each for each, after in pairwise(request.messages[: start + 1]) if after["role"] != "user"]
+    for messages in (
+        [*answered, *request.messages[start:]],
+        request.messages[start:],
+        request.messages[start : start + 1],
+    ):
         ids = {reference["id"] for message in messages for reference in message.get("files") or ()}
         yield replace(request, files={id: file for id, file in request.files.items() if id in ids})

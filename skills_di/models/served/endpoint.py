@@ -13,10 +13,9 @@ from urllib.parse import SplitResult, unquote, urlsplit
 from skills_di.errors import ModelError, UsageError
 from skills_di.injection.secrets import Secrets
 from skills_di.injection.values import causes_of
-from skills_di.messages import ModelReply
 from skills_di.models.http.encoding import decode
 from skills_di.models.http.pool import current_pool
-from skills_di.models.replies import about_reply, reply_behind
+from skills_di.models.replies import bill_of, billed
 from skills_di.models.served.vendor import Vendor
 
 Receiver = Callable[[bytes], bool]
@@ -130,9 +129,8 @@ def explained(error: ModelError, where: str, secrets: Secrets, advice: str = "")
     message = re.sub(r"[\s\x00-\x1f\x7f-\x9f]+", " ", message[:_LONGEST_MESSAGE]).strip()
     cleaned = ModelError(f"{where}: {message}{advice}", error.status)
     cleaned.__cause__ = cause
-    # Only the counts: the rest is the server's own, and has not been cleaned.
-    empty = reply_behind(error)
-    return about_reply(cleaned, empty and ModelReply(usage=empty.usage, truncated=empty.truncated))
+    bill = bill_of(error)
+    return cleaned if bill is None else billed(cleaned, bill.usage, was_silent=bill.was_silent)
 
 
 def split_url(base_url: str, vendor: Vendor) -> SplitResult:
