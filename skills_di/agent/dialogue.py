@@ -15,6 +15,7 @@ from skills_di.agent.turns import decisions, reviews
 from skills_di.agent.turns.questions import Question
 from skills_di.agent.turns.recorder import Recorder
 from skills_di.agent.turns.rewinding import rewind
+from skills_di.agent.turns.turn import Turn
 from skills_di.errors import SessionConflict
 from skills_di.events import Event
 from skills_di.records import Row
@@ -62,7 +63,7 @@ class Dialogue:
         """
         exchange = Exchange(id, random_call_id())
 
-        async def preface(recorder: Recorder) -> list[Row]:
+        async def preface(turn: Turn, recorder: Recorder) -> list[Row]:
             conversation = recorder.conversation
             labels = await _labels(conversation, id)
             if labels and (not again or (run is not None and any(row.data["run"] == run for _, row in labels))):
@@ -80,12 +81,12 @@ class Dialogue:
             raise OutOfStep(_NOTHING_NEW)
         found: list[Exchange] = []
 
-        async def preface(recorder: Recorder) -> list[Row]:
+        async def preface(turn: Turn, recorder: Recorder) -> list[Row]:
             if (exchange := await latest_exchange(recorder.conversation)) is None:
                 raise OutOfStep(_NOTHING_NEW)
             found.append(exchange)
             if verdicts:
-                await _decide(recorder, verdicts)
+                await _decide(turn, recorder, verdicts)
             elif recorder.journal.is_over:
                 if not (reviews.decided(recorder.journal) or await reviews.collect_decisions(recorder)):
                     raise OutOfStep("No review has been decided yet.")
@@ -165,7 +166,7 @@ async def _turns_since(conversation: AgentConversation, position: int) -> int:
     return sum(is_question(transcript.messages[index - transcript.skipped]) for index in later)
 
 
-async def _decide(recorder: Recorder, verdicts: Sequence[Verdict]) -> None:
+async def _decide(turn: Turn, recorder: Recorder, verdicts: Sequence[Verdict]) -> None:
     """A decision on a call that does not wait changes nothing. One that comes too late leaves the call to expire."""
     journal, limits = recorder.journal, recorder.first.frame.limits
     given = {verdict.call_id: verdict for verdict in verdicts}
@@ -181,7 +182,7 @@ async def _decide(recorder: Recorder, verdicts: Sequence[Verdict]) -> None:
         if each.has_expired(limits):
             continue
         if not verdict.approved:
-            await recorder.first.frame.load_secrets()
+            await turn.learn_secrets(each)
             new.append(await decisions.denial_row(recorder, each, verdict.reason))
         elif question is not None and question.call.needs_result:
             raise OutOfStep("This call waits for its result from the server, so it cannot be approved.")

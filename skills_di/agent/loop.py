@@ -41,6 +41,8 @@ class Progress:
     awaits_reply: bool
     steps: int
     """The model's replies in this turn so far."""
+    has_outcomes: bool = False
+    """Reviews have been decided, so the next chat makes their calls again and asks no model."""
 
 
 class TurnIO(Protocol):
@@ -62,7 +64,7 @@ async def run_turn(io: TurnIO, max_steps: int) -> bool:
                 return False
         elif not progress.awaits_reply:
             return True
-        elif progress.steps >= max_steps:
+        elif progress.steps >= max_steps and not progress.has_outcomes:
             raise LimitExceeded(f"the model made {max_steps} requests without answering. See max_steps=.")
         else:
             await io.chat()

@@ -1,5 +1,6 @@
 """`Reviewers`, and the inbox through which they list and decide calls."""
 
+import json
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -66,8 +67,14 @@ class Inbox:
         return spelling({"agent": self._agent_name, "within": {each.name: values[each.name] for each in self.within}})
 
     async def waiting(self, backend: Backend, scopes: Scopes | None, limit: int) -> list[Review]:
-        reviewer = await self._reviewer(scopes)
-        return [] if reviewer is None else await backend.inbox(reviewer.group, reviewer.identity, limit)
+        if (reviewer := await self._reviewer(scopes)) is None:
+            return []
+        wanted = limit
+        while True:
+            found = await backend.inbox(reviewer.group, reviewer.identity, wanted)
+            if len(others := list(filter(reviewer.is_not_owner_of, found))) >= limit or len(found) < wanted:
+                return others[:limit]
+            wanted *= 2
 
     async def decide(self, backend: Backend, scopes: Scopes | None, key: str, approve: bool, reason: str) -> Review:
         require_values(id=key, approve=approve, reason=reason)
@@ -77,7 +84,9 @@ class Inbox:
             raise UsageError(f"a reason has at most {LONGEST_REASON:,} characters, and this one has {len(reason):,}.")
         reviewer, review = await self._reviewer(scopes, reason), None
         if reviewer is not None and len(key) <= _LONGEST_ID:
-            review = await backend.decide(key, reviewer.group, reviewer.identity, approve, reviewer.reason)
+            waiting = await backend.inbox(reviewer.group, reviewer.identity, 1, only=key)
+            if waiting and reviewer.is_not_owner_of(waiting[0]):
+                review = await backend.decide(key, reviewer.group, reviewer.identity, approve, reviewer.reason)
         if review is None:
             raise UsageError(
                 f"no review {key[:_LONGEST_ID]!r} waits for this identity: it is unknown, or no longer open."
@@ -106,3 +115,8 @@ class _Reviewer(NamedTuple):
     identity: str
     reason: str
     """Theirs, with their secrets hidden."""
+
+    def is_not_owner_of(self, review: Review) -> bool:
+        """To bind one identity more, or one fewer, does not make the owner someone else."""
+        ours, theirs = ({spelling(pair) for pair in each.items()} for each in (json.loads(self.identity), review.owner))
+        return not (ours <= theirs or theirs <= ours)

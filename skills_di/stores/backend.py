@@ -131,8 +131,8 @@ class Backend(ABC):
         """
 
     @abstractmethod
-    async def inbox(self, group: str, reviewer: str, limit: int) -> list[Review]:
-        """The group's reviews that are `waiting`, oldest first, without those that the reviewer owns."""
+    async def inbox(self, group: str, reviewer: str, limit: int, only: str | None = None) -> list[Review]:
+        """The group's reviews that are `waiting`, oldest first, without the reviewer's own. `only` is an id."""
 
     @abstractmethod
     async def decide(self, review_id: str, group: str, reviewer: str, approve: bool, reason: str) -> Review | None:

@@ -167,7 +167,9 @@ class CompanionBackend(DelegatingBackend):
         with suppress(ScopeMismatch):  # Another group has this id.
             self._begin_with(_review(review.id, group), Row("review", data))
 
-    async def inbox(self, group: str, reviewer: str, limit: int) -> list[Review]:
+    async def inbox(self, group: str, reviewer: str, limit: int, only: str | None = None) -> list[Review]:
+        if only is not None:
+            return list(filter(None, [self._open_to(reviewer, _review(only, group))]))
         whose = _owner("group", group)
         undecided = (_Companion(info.id, whose) for info in reversed(self._store.sessions(whose)) if info.rows == 1)
         found = [review for companion in undecided if (review := self._open_to(reviewer, companion))]

@@ -65,9 +65,11 @@ class MemoryBackend(DelegatingBackend):
                 self._state.reviews[review.id] = session.extras.reviews[review.id] = kept
                 self._state.inboxes.setdefault(group, {})[review.id] = kept
 
-    async def inbox(self, group: str, reviewer: str, limit: int) -> list[Review]:
+    async def inbox(self, group: str, reviewer: str, limit: int, only: str | None = None) -> list[Review]:
         with self._lock.current:
-            found = [kept.review for kept in self._state.inboxes.get(group, {}).values() if _is_open(kept, reviewer)]
+            inbox = self._state.inboxes.get(group, {})
+            wanted = inbox.values() if only is None else filter(None, [inbox.get(only)])
+            found = [kept.review for kept in wanted if _is_open(kept, reviewer)]
         return heapq.nsmallest(limit, found, key=lambda review: review.asked_at)
 
     async def decide(self, review_id: str, group: str, reviewer: str, approve: bool, reason: str) -> Review | None:

@@ -81,8 +81,8 @@ class ThreadedBackend(Backend):
     async def add_review(self, lease: Lease, review: Review, group: str, seconds: float | None) -> None:
         await self._run(lambda: now(self._inner.add_review(lease, review, group, seconds)))
 
-    async def inbox(self, group: str, reviewer: str, limit: int) -> list[Review]:
-        return await self._run(lambda: now(self._inner.inbox(group, reviewer, limit)))
+    async def inbox(self, group: str, reviewer: str, limit: int, only: str | None = None) -> list[Review]:
+        return await self._run(lambda: now(self._inner.inbox(group, reviewer, limit, only)))
 
     async def decide(self, review_id: str, group: str, reviewer: str, approve: bool, reason: str) -> Review | None:
         return await self._run(lambda: now(self._inner.decide(review_id, group, reviewer, approve, reason)))

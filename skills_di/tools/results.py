@@ -90,6 +90,12 @@ class Paused(NamedTuple):
     """The arguments to run it with, once it is approved."""
     for_review: bool = False
     """True if it is for someone other than the caller to decide."""
+    seconds: float | None = None
+    """How long it may wait, by the limits of the tool's own agent."""
+
+    def seconds_within(self, limits: Limits) -> float | None:
+        """By those and the session's limits together."""
+        return min((each for each in (self.seconds, limits.approval_seconds) if each is not None), default=None)
 
 
 def render(value: Any, secrets: Secrets, limit: int, returns: Any = Any) -> str:

@@ -12,6 +12,7 @@ from skills_di import (
     Decision,
     Depends,
     IgnoreDepends,
+    Implicit,
     Limits,
     Reviewers,
     SkillsAgent,
@@ -19,10 +20,10 @@ from skills_di import (
     tool_method,
     view_action,
 )
-from skills_di.errors import DeclarationError, UsageError
+from skills_di.errors import DeclarationError, LimitExceeded, UsageError
 from skills_di.testing import ScriptedModel, call
 from tests.agent.scripts import assert_valid
-from tests.serving.office import ANN, BOB, MANAGERS, MAX, collect, echo, employee, grade, outline, person, results
+from tests.serving.office import ANN, BOB, MANAGERS, MAX, collect, echo, employee, firm, grade, outline, person, results
 
 REFUND = call("refund", amount=900)
 
@@ -246,3 +247,56 @@ async def test_what_cannot_work_is_refused_when_it_is_declared():
         Toolbox(tools=[tool_method(name="f", review=lambda total: True)(lambda: 1)])
     with pytest.raises(UsageError, match="has no reviewers"):
         await SkillsAgent(model=ScriptedModel()).reviews()
+
+
+async def test_an_owner_with_an_identity_more_or_fewer_is_still_the_owner(worker):
+    desk, till = Implicit[str]("desk", identity=True), Till(worker)
+    agent = till.agent(REFUND, "Sent.", REFUND, "Sent.", reviewers=Reviewers(within=[firm]))
+    await agent.session("a", scopes=[*ANN, desk.bind("1")]).answer("Refund.")
+    await agent.session("b", scopes=BOB).answer("Refund.")
+    anns, bobs = await agent.reviews(scopes=[firm.bind("north"), desk.bind("of an outside auditor")])
+
+    assert await agent.reviews(scopes=ANN, limit=1) == [bobs]
+    for item, scopes in [(anns, ANN), (bobs, [*BOB, desk.bind("2")]), (bobs, [firm.bind("north")])]:
+        with pytest.raises(UsageError, match="no review"):
+            await agent.decide(item.id, True, scopes=scopes)
+    assert await agent.reviews(scopes=MAX) == [anns, bobs]
+
+
+async def test_all_outcomes_reach_the_model_however_small_the_window(worker):
+    till, limits = Till(worker), Limits(history_messages=4)
+    await till.agent([REFUND] * 5, "Sent.").session("a", scopes=ANN).answer("Refund.")
+    agent = till.agent(lambda request: "|".join(results(request.messages)), limits=limits, max_steps=1)
+    for number, item in enumerate(await agent.reviews(scopes=MAX)):
+        await agent.decide(item.id, number > 0, scopes=MAX)
+
+    denied, *paid = (await agent.session("a", scopes=ANN).resume()).split("|")
+    assert ("denied" in denied, paid, len(till.paid)) == (True, ["receipt 77"] * 4, 4)
+    assert_valid(await agent.session("a", scopes=ANN).read("messages"))
+
+
+@pytest.mark.parametrize(("approve", "outcome"), [(True, "receipt 77"), (False, "Too much.")])
+async def test_an_outcome_that_is_rewound_is_told_again_and_nothing_runs_twice(worker, approve, outcome):
+    till = Till(worker)
+    await till.agent(REFUND, "Sent.").session("a", scopes=ANN).answer("Refund.")
+    [item] = await till.agent().reviews(scopes=MAX)
+    await till.agent().decide(item.id, approve, "Too much.", scopes=MAX)
+
+    for _ in range(3):
+        assert (await till.agent(echo).session("a", scopes=ANN).answer("Any news?")).endswith(outcome)
+        await till.agent().session("a", scopes=ANN).rewind()
+    await till.agent().session("a", scopes=ANN).rewind()
+    assert await till.agent(echo).session("a", scopes=ANN).answer("Hello") == "Hello"
+    assert len(till.paid) == approve
+
+
+async def test_resume_acts_on_a_decision_though_the_turn_has_used_all_its_steps(worker):
+    till = Till(worker)
+    session = (agent := till.agent(REFUND, max_steps=1)).session("a", scopes=ANN)
+    with pytest.raises(LimitExceeded):
+        await session.answer("Refund.")
+    [item] = await agent.reviews(scopes=MAX)
+    await agent.decide(item.id, True, scopes=MAX)
+    with pytest.raises(LimitExceeded):
+        await session.resume()
+    assert till.paid == [("ann", 900, "EUR")]

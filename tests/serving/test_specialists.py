@@ -17,8 +17,9 @@ from skills_di import (
     tool_method,
     view_action,
 )
-from skills_di.errors import LimitExceeded, ScopeMismatch
+from skills_di.errors import LimitExceeded, ScopeMismatch, UsageError
 from skills_di.events import HandedOff
+from skills_di.json_values import spelling
 from skills_di.testing import ScriptedModel, call
 from tests.agent.scripts import assert_valid
 from tests.serving.office import (
@@ -278,3 +279,43 @@ async def test_a_review_runs_with_the_agent_that_asked_after_the_session_has_mov
     await agent.session("c", scopes=ANN).answer("Refund it.")
     await agent.decide((await agent.reviews(scopes=MAX))[0].id, True, scopes=MAX)
     assert await desk(worker, [echo], [], **options).session("c", scopes=ANN).resume() == "receipt 77"
+
+
+def asking_specialist(worker, how, *steps, **options):
+    """A session whose agent has a specialist with one write, which needs approval. `steps` are the specialist's."""
+    billing = worker(*steps, tools=[tool_method(name="pay", approval=True)(lambda: "paid")], name="billing", **options)
+    tool, first = (billing.as_handoff(), TRANSFER) if how == "handoff" else (billing.as_tool(pause=True), ASK)
+    return worker(*([echo] if steps == (echo,) else [first, echo]), tools=[tool]).session("a", scopes=ANN)
+
+
+async def question_of(session):
+    with pytest.raises(ApprovalRequired) as pause:
+        await session.answer("Pay.")
+    return pause.value.pending[0].id
+
+
+@pytest.mark.parametrize("how", ["handoff", "tool"])
+async def test_a_specialists_secret_is_hidden_in_a_denial_from_another_process(worker, how):
+    scopes = [Implicit[str]("billing_key", secret=True).bind("key-of-billing")]
+    asked = await question_of(asking_specialist(worker, how, call("pay"), scopes=scopes))
+    await asking_specialist(worker, how, echo, scopes=scopes).deny(asked, "Not key-of-billing.")
+    stored = worker().store.read("a", spelling(worker().store.sessions()[0].owner)).rows
+    assert "Not [hidden]." in repr(stored)
+
+
+@pytest.mark.parametrize("how", ["handoff", "tool"])
+async def test_a_specialists_own_limit_expires_its_questions(worker, how):
+    session = asking_specialist(worker, how, call("pay"), limits=Limits(approval_seconds=0.01))
+    asked = await question_of(session)
+    await asyncio.sleep(0.02)
+    with pytest.raises(UsageError, match="expired"):
+        await session.approve(asked)
+
+
+async def test_a_specialist_whose_only_write_was_denied_has_no_unknown_outcome(worker):
+    session = asking_specialist(worker, "tool", call("pay"))
+    await session.deny(await question_of(session))
+    await session.answer("Forget it.")
+    assert results(await session.read("messages")) == [
+        "Error: the call did not finish. The user sent a new message instead."
+    ]

@@ -14,7 +14,7 @@
 | `turn_label` | The `id` that a front end gave the question just before it, that of its `reply`, and the `run` |
 | `turn_summary` | `text`, which stands for the messages before the index `end` |
 | `turn_handoff` | `route`, the handoff tools that lead to the session's agent from now on, and that `agent`'s name |
-| `call_review` | A review's `id`. Its `event` is `asked`, `decided`, `called`, `postponed` or `closed` |
+| `call_review` | A review's `id`. Its `event` is `asked`, `decided`, `called`, `postponed`, `closed` or `reopened` |
 | `call_inner` | A row, as `subject` and `data`, of the agent that one `attempt` at the open `call` is asking |
 
 A reader skips any subject or event that it does not know, so a later release can add some. The first release does so
@@ -118,7 +118,7 @@ def request(request_id: str) -> Row:
 def asked(paused: Paused) -> Row:
     shown = asdict(paused.call)
     fields = {name: shown[name] for name in _QUESTION_FIELDS}
-    return _event("asked", call=paused.call.id, frozen=paused.frozen, at=_now(), **fields)
+    return _event("asked", call=paused.call.id, frozen=paused.frozen, at=_now(), seconds=paused.seconds, **fields)
 
 
 def approved(call_id: str) -> Row:
@@ -163,9 +163,14 @@ def review_decided(review_id: str, status: str, reason: str) -> Row:
     return Row(REVIEW, {"event": "decided", "id": review_id, "status": status, "reason": reason})
 
 
-def review_called(review_id: str, call_id: str) -> Row:
+def review_called(review: OpenReview, call_id: str) -> Row:
     """The call that the rows before this one made is the review's, and carries its outcome to the model."""
-    return Row(REVIEW, {"event": "called", "id": review_id, "call": call_id})
+    return Row(REVIEW, {"event": "called", "id": review.id, "call": call_id, "after": review.after})
+
+
+def review_reopened(review: OpenReview) -> Row:
+    """Its outcome was rewound, so the next turn tells that again."""
+    return Row(REVIEW, {"event": "reopened", **review._asdict()})
 
 
 def review_closed(review_id: str) -> Row:
@@ -270,7 +275,7 @@ def _replay_event(data: dict[str, Any], journal: Journal) -> None:
 
 def _question(state: CallState, data: dict[str, Any]) -> Paused:
     fields = {name: data[name] for name in _QUESTION_FIELDS}
-    return Paused(ToolCall(id=state.id, tool=state.tool, **fields), data["frozen"])
+    return Paused(ToolCall(id=state.id, tool=state.tool, **fields), data["frozen"], seconds=data.get("seconds"))
 
 
 def _replay_review(data: dict[str, Any], journal: Journal) -> None:
@@ -282,7 +287,7 @@ def _replay_review(data: dict[str, Any], journal: Journal) -> None:
         case "decided" if review is not None:
             journal.reviews[key] = review._replace(status=data["status"], reason=data["reason"])
         case "called" if review is not None and (state := journal.open_call(data["call"])) is not None:
-            journal.steps -= 1  # No model made this reply.
+            journal.steps -= state is next(iter(journal.calls.values()))  # No model made this reply.
             shown = ToolCall(
                 id=state.id, tool=state.tool, arguments=review.arguments, version=review.version, writes=True
             )
@@ -291,5 +296,7 @@ def _replay_review(data: dict[str, Any], journal: Journal) -> None:
                 state.is_approved, state.review = True, key
         case "postponed" if (state := journal.open_call(data["call"])) is not None:
             state.review = None
+        case "reopened":
+            journal.reviews[key] = OpenReview(*(data[name] for name in OpenReview._fields))
         case "closed":
             journal.reviews.pop(key, None)

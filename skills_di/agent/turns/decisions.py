@@ -30,9 +30,10 @@ class Waiting(NamedTuple):
 
     def has_expired(self, limits: Limits) -> bool:
         question, asked_at = self.call.question, self.call.asked_at
-        if limits.approval_seconds is None or asked_at is None or question is None or question.call.needs_result:
+        if asked_at is None or question is None or question.call.needs_result:
             return False
-        return (datetime.now(UTC) - datetime.fromisoformat(asked_at)).total_seconds() > limits.approval_seconds
+        seconds = question.seconds_within(limits)
+        return seconds is not None and (datetime.now(UTC) - datetime.fromisoformat(asked_at)).total_seconds() > seconds
 
 
 def all_waiting(journal: Journal) -> list[Waiting]:

@@ -94,8 +94,8 @@ def _why_closed(call: CallState, reason: str) -> ToolError:
     if call.inner is not None and call.is_paused:
         earlier = f" It had started other writes before that. {UNKNOWN}" if call.inner.has_written else ""
         return ToolError(f"The agent stopped at a call that needed approval, which did not run. {reason}{earlier}")
-    if call.starts:
+    if call.starts and (call.inner is None or call.inner.has_written):
         return ToolError(interrupted(writes=True))
-    if call.question is not None and call.review is None:
+    if call.question is not None and call.review is None and not call.starts:
         return denial(reason)
     return ToolError(f"the call did not finish. {reason}")

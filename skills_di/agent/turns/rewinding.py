@@ -3,7 +3,7 @@
 from skills_di.agent.state import rows
 from skills_di.agent.state.transcript import Transcript, is_question, size_of
 from skills_di.agent.turns.recorder import Recorder
-from skills_di.agent.turns.reviews import withdraw
+from skills_di.agent.turns.reviews import OUTCOME_SUBJECTS, outcomes_to_retell, withdraw
 from skills_di.errors import UsageError
 
 
@@ -22,7 +22,10 @@ async def rewind(recorder: Recorder, turns: int, *, last: bool = True) -> None:
     new = await withdraw(recorder, [review.id for review in journal.reviews.values() if review.after > keep])
     new += await recorder.close(journal.open_calls(), "The turn was taken back.")
     turn_start = starts[turns] if len(starts) > turns else 0
-    await recorder.commit([*new, rows.rewind(keep, chars, transcript.places.get(keep, 0), turn_start)], last=last)
+    start = transcript.places.get(keep, 0)
+    dropped = [row for at, row in await conversation.search(OUTCOME_SUBJECTS, start) if not transcript.is_dropped(at)]
+    retold = outcomes_to_retell([*dropped, *new], keep)
+    await recorder.commit([*new, rows.rewind(keep, chars, start, turn_start), *retold], last=last)
 
 
 def _turn_starts(transcript: Transcript, most: int) -> list[int]:

@@ -1,12 +1,14 @@
 """`Speaker`: an agent's part in a turn."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from skills_di.agent.prompts import Prompt, load_prompt
 from skills_di.agent.runtime import AgentRuntime
 from skills_di.agent.state.conversation import AgentConversation
 from skills_di.agent.turns.meter import Meter
+from skills_di.errors import SkillsError
 from skills_di.injection.settings import Setting
 from skills_di.tools.calling.frame import Frame
 from skills_di.tools.calling.gates import InnerGate
@@ -46,6 +48,11 @@ class Speaker:
         gate = InnerGate([Effects()])
         self.prompts = [await self._text_of(prompt, offer, gate) for prompt in agent.prompts]
         return offer, gate.uncommitted[0]
+
+    async def learn_callees_secrets(self) -> None:
+        """Checking the agents behind its tools notes them. One that could not run must not stop a denial."""
+        with suppress(SkillsError):
+            self._check(await self.agent.catalog.candidates(self.frame))
 
     def _check(self, offer: Offer) -> None:
         self.agent.check(offer, self.frame.scope_now(), self.frame.read_only)

@@ -42,7 +42,7 @@ from skills_di.tools.offer import Offer
 from skills_di.tools.results import Effects, interrupted
 
 _NO_TOOLS = Offer({})
-Preface = Callable[[Recorder], Awaitable[list[Row]]]
+Preface = Callable[["Turn", Recorder], Awaitable[list[Row]]]
 """Runs under the lease just before a turn opens, and may refuse it. It returns rows to commit after the question."""
 
 
@@ -149,7 +149,7 @@ class Turn:
         if self._request_id in self.journal.requests:
             return
         # What a preface commits comes before the turn, so it is kept out of the feed.
-        labels = await preface(self.recorder.without_feed()) if preface else ()
+        labels = await preface(self, self.recorder.without_feed()) if preface else ()
         journal = self.journal
         new = await reviews.collect_decisions(self.recorder) if journal.reviews else []
         if question is None and journal.is_over and (new or reviews.decided(journal)):
@@ -208,18 +208,20 @@ class Turn:
     async def progress(self) -> Progress:
         journal, calls = self.journal, []
         if journal.calls and (open_calls := journal.open_calls()):
-            _, offer = await self._tools_of(open_calls[0])
+            offers: dict[Route, Offer] = {}
             for call in open_calls:
-                tool = offer.get(call.tool)
+                if call.route not in offers:
+                    _, offers[call.route] = await self._tools_of(call)
+                tool = offers[call.route].get(call.tool)
                 calls.append(
                     OpenCall(call.id, call.status, bool(tool and tool.options.exclusive), bool(tool and tool.writes))
                 )
-        return Progress(calls, journal.awaits_reply, journal.steps)
+        return Progress(calls, journal.awaits_reply, journal.steps, bool(journal.reviews and reviews.decided(journal)))
 
     async def chat(self) -> None:
         journal = self.journal
         if journal.reviews and (decided := reviews.decided(journal)):
-            await reviews.call_again(self.recorder, decided[0])
+            await reviews.call_again(self.recorder, decided)
         else:
             await self._chat.ask(await self._current_speaker() if journal.handoffs else self._first)
 
@@ -290,13 +292,21 @@ class Turn:
     async def deny(self, call_id: str, reason: str) -> None:
         if waiting := await self._take_decision(call_id):
             if reason:
-                await self.frame.load_secrets()
+                await self.learn_secrets(waiting)
             await self._commit_request([await decisions.denial_row(self.recorder, waiting, reason)])
 
     async def supply(self, call_id: str, result: Any) -> None:
         if waiting := await self._take_decision(call_id, needs_result=True):
-            await self.frame.load_secrets()
+            await self.learn_secrets(waiting)
             await self._commit_request([await decisions.supplied_row(self.recorder, waiting, result)])
+
+    async def learn_secrets(self, waiting: decisions.Waiting) -> None:
+        """Those that a decision's text might quote, as the turn that asked knew them, in whatever process."""
+        await self.frame.load_secrets()
+        speaker = await self._speaker_at([*waiting.around, waiting.call][0].route) or self._first
+        if waiting.around:
+            await speaker.learn_callees_secrets()
+            self._share_secrets()
 
     async def _take_decision(self, call_id: str, *, needs_result: bool | None = None) -> decisions.Waiting | None:
         """Take the lease, and return the pending call. None if this very request has been applied already."""

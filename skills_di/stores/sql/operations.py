@@ -236,10 +236,11 @@ class SQLBackend(Backend):
         values |= {"group_hash": digest(group), "seconds": seconds and min(seconds, _A_CENTURY)}
         await self._fenced(lease, Batch([(reviews.ADD, values), (statements.FENCE, values)]))
 
-    async def inbox(self, group: str, reviewer: str, limit: int) -> list[Review]:
+    async def inbox(self, group: str, reviewer: str, limit: int, only: str | None = None) -> list[Review]:
         values = {"group_hash": digest(group), "reviewer_hash": digest(reviewer), "limit": at_most(limit)}
         with self._database.reading:
-            [found] = await self._run(Batch(reads=[(reviews.INBOX, values)]))
+            read = (reviews.INBOX, values) if only is None else (reviews.IN_INBOX, values | {"review": only})
+            [found] = await self._run(Batch(reads=[read]))
             return list(map(reviews.load, verified(found, digest(group), column=1)))
 
     async def decide(self, review_id: str, group: str, reviewer: str, approve: bool, reason: str) -> Review | None:

@@ -19,6 +19,7 @@ SELECT :review, id, :owner, owner_hash, :group_hash, :tool, :version, :arguments
 FROM (SELECT id, owner_hash FROM {{sessions}} WHERE {HELD} {{lock}}) AS held WHERE true
 ON CONFLICT (id) DO NOTHING"""
 INBOX = f"SELECT {_COLUMNS} FROM {{reviews}} AS r WHERE {_OPEN_TO_REVIEWER} ORDER BY asked_at, number LIMIT :limit"
+IN_INBOX = f"SELECT {_COLUMNS} FROM {{reviews}} AS r WHERE id = :review AND {_OPEN_TO_REVIEWER} LIMIT :limit"
 DECIDE = f"""
 UPDATE {{reviews}} SET
     status = :status, decided_by = :reviewer, decided_at = coalesce(decided_at, {{now}}), reason = :reason,

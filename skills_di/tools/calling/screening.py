@@ -127,7 +127,8 @@ class Screening:
         # The caller's own approval comes first, so that no reviewer is asked about a call that its owner would refuse.
         for_review = must_review and not must_ask
         reason = secrets.hide(reasons.get("review" if for_review else "ask", ""))
-        return Paused(self._proposal(reason, needs_result=not (must_ask or must_review)), frozen, for_review)
+        proposal = self._proposal(reason, needs_result=not (must_ask or must_review))
+        return Paused(proposal, frozen, for_review, self.frame.limits.approval_seconds)
 
     async def _fill_visible_arguments(self) -> None:
         """Run the loaders of the `Depends` that the model left out, so that whoever decides sees every argument."""
