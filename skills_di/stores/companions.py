@@ -4,9 +4,9 @@ What such a store has no place for goes into companion sessions, under ids and o
 
 | Companion | Its owner stands for | Its rows |
 |---|---|---|
-| A file | Its session's id and epoch | The bytes, in base64 |
+| A file | Its session's id | The bytes, in base64 |
 | A review | Its group | The review, then at most one outcome |
-| A session's list of reviews | Its id and epoch | Each one's id and group |
+| A session's list of reviews | Its id | Each one's id and group |
 | A request to stop | Its session's id | One for each request |
 
 These are format 1, which the prefix of their ids states.
@@ -54,11 +54,11 @@ def _owner(*parts: str) -> str:
 
 
 def _file(session_id: str, epoch: str, file_id: str) -> _Companion:
-    return _Companion(_PREFIX + _digest("file", session_id, epoch, file_id), _owner("session", session_id, epoch))
+    return _Companion(_PREFIX + _digest("file", session_id, epoch, file_id), _owner("files", session_id))
 
 
 def _listing(session_id: str, epoch: str) -> _Companion:
-    return _Companion(_PREFIX + _digest("reviews", session_id, epoch), _owner("session", session_id, epoch))
+    return _Companion(_PREFIX + _digest("reviews", session_id, epoch), _owner("reviews", session_id))
 
 
 def _review(review_id: str, group: str) -> _Companion:
@@ -90,16 +90,23 @@ class CompanionBackend(DelegatingBackend):
         return await super().acquire(session_id, owner, seconds, after, messages)
 
     async def delete(self, session_id: str, owner: str) -> bool:
-        epoch = self._epoch(session_id, owner)
+        """It reads neither the session nor its files, which may be damaged, and it finishes an attempt that failed."""
+        check_id(session_id)
+        # They are found first, so as to spare those of a session that takes this id just afterwards.
+        listings = self._owned_by(_owner("reviews", session_id))
+        files = self._owned_by(_owner("files", session_id))
         deleted = self._store.delete(session_id, owner)
-        if deleted and epoch is not None:
-            for companion, _ in self._reviews(session_id, epoch, None):
-                self._remove(companion)
-            whose = _listing(session_id, epoch).owner
-            for info in self._store.sessions(whose):
-                self._remove(_Companion(info.id, whose))
-            self._remove(_stop(session_id))
+        for listing in listings:
+            for row in self._rows(listing):
+                review = _review(row.data["id"], row.data["group"])
+                if (kept := _as_review(self._rows(review))) and kept.review.session_id == session_id:
+                    self._delete(review)
+        for companion in (*files, *listings, _stop(session_id)):
+            self._delete(companion)
         return deleted
+
+    def _owned_by(self, whose: str) -> list[_Companion]:
+        return [_Companion(info.id, whose) for info in self._store.sessions(whose)]
 
     # Leases
 
@@ -272,7 +279,10 @@ class CompanionBackend(DelegatingBackend):
 
     def _remove(self, companion: _Companion) -> None:
         if self._store.read(companion.id, companion.owner, None) is not None:
-            _when_free(lambda: self._store.delete(companion.id, companion.owner))
+            self._delete(companion)
+
+    def _delete(self, companion: _Companion) -> None:
+        _when_free(lambda: self._store.delete(companion.id, companion.owner))
 
 
 def _when_free(action: Callable[[], T]) -> T:
