@@ -13,9 +13,8 @@ from skills_di.agent.state.running import interruption
 from skills_di.agent.state.transcript import is_question
 from skills_di.agent.turns import decisions, reviews
 from skills_di.agent.turns.questions import Question
-from skills_di.agent.turns.recorder import Recorder
-from skills_di.agent.turns.rewinding import rewind
-from skills_di.agent.turns.turn import Turn
+from skills_di.agent.turns.rewinding import rewind_rows
+from skills_di.agent.turns.turn import Opening, Turn
 from skills_di.errors import SessionConflict
 from skills_di.events import Event
 from skills_di.records import Row
@@ -63,14 +62,14 @@ class Dialogue:
         """
         exchange = Exchange(id, random_call_id())
 
-        async def preface(turn: Turn, recorder: Recorder) -> list[Row]:
-            conversation = recorder.conversation
+        async def preface(turn: Turn) -> Opening:
+            conversation, rewind = turn.conversation, list[Row]()
             labels = await _labels(conversation, id)
             if labels and (not again or (run is not None and any(row.data["run"] == run for _, row in labels))):
                 raise OutOfStep("This message has already been received.")
             if again and (position := _position_of(conversation, id, labels)) is not None:
-                await rewind(recorder, await _turns_since(conversation, position), last=False)
-            return [rows.label(id, exchange.reply_id, run)]
+                rewind = await rewind_rows(turn.recorder, await _turns_since(conversation, position))
+            return Opening(rewind, [rows.label(id, exchange.reply_id, run)])
 
         return Telling(exchange, (await start_prefaced(self.session, question, preface)).read())
 
@@ -81,19 +80,20 @@ class Dialogue:
             raise OutOfStep(_NOTHING_NEW)
         found: list[Exchange] = []
 
-        async def preface(turn: Turn, recorder: Recorder) -> list[Row]:
+        async def preface(turn: Turn) -> Opening:
+            recorder = turn.recorder
             if (exchange := await latest_exchange(recorder.conversation)) is None:
                 raise OutOfStep(_NOTHING_NEW)
             found.append(exchange)
             if verdicts:
-                await _decide(turn, recorder, verdicts)
+                await _decide(turn, verdicts)
             elif recorder.journal.is_over:
                 if not (reviews.decided(recorder.journal) or await reviews.collect_decisions(recorder)):
                     raise OutOfStep("No review has been decided yet.")
                 exchange.begin_turn()
             elif decisions.pending(recorder.journal, recorder.first.frame.limits):
                 raise OutOfStep("A call waits for a decision, and the request has none.")
-            return []
+            return Opening()
 
         feed = await start_prefaced(self.session, None, preface)
         # The feed of a resumed turn begins with what the exchange already has.
@@ -144,7 +144,7 @@ class Dialogue:
 
 async def _labels(conversation: AgentConversation, id: str) -> list[Placed]:
     """Those that were rewound too."""
-    return [placed for placed in await conversation.search([rows.LABEL]) if placed[1].data["id"] == id]
+    return await conversation.search([rows.LABEL], name=id)
 
 
 def _position_of(conversation: AgentConversation, id: str, labels: list[Placed]) -> int | None:
@@ -166,9 +166,10 @@ async def _turns_since(conversation: AgentConversation, position: int) -> int:
     return sum(is_question(transcript.messages[index - transcript.skipped]) for index in later)
 
 
-async def _decide(turn: Turn, recorder: Recorder, verdicts: Sequence[Verdict]) -> None:
+async def _decide(turn: Turn, verdicts: Sequence[Verdict]) -> None:
     """A decision on a call that does not wait changes nothing. One that comes too late leaves the call to expire."""
-    journal, limits = recorder.journal, recorder.first.frame.limits
+    # Decisions come before the turn is resumed, so they are kept out of its feed.
+    recorder, journal, limits = turn.recorder.without_feed(), turn.journal, turn.frame.limits
     given = {verdict.call_id: verdict for verdict in verdicts}
     if any(given[verdict.call_id].approved != verdict.approved for verdict in verdicts):
         raise OutOfStep("The request both approves and denies a call.")

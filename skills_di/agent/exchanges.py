@@ -47,7 +47,7 @@ class Exchange:
 
 def unlabelled_id(position: int) -> str:
     """For a question that no front end asked. A position is never used twice, even after a rewind."""
-    return f"question-{position}"
+    return f"skills-di-row-{position}"
 
 
 async def read_exchanges(conversation: AgentConversation, start: int = 0) -> list[Exchange]:
@@ -59,7 +59,7 @@ async def read_exchanges(conversation: AgentConversation, start: int = 0) -> lis
             continue
         if row.subject == "messages" and is_question(row.data):
             if (after := found.get(position + 1)) is not None and after.subject == rows.LABEL:
-                exchanges.append(Exchange(after.data["id"], after.data["reply"], _parts_of(row.data)))
+                exchanges.append(Exchange(after.data["name"], after.data["reply"], _parts_of(row.data)))
             elif exchanges and row.data["content"] == DECIDED:
                 exchanges[-1].begin_turn()
             else:

@@ -9,7 +9,8 @@ from typing import Any
 from skills_di import errors
 from skills_di.agent.state import rows
 from skills_di.agent.state.conversation import AgentConversation
-from skills_di.agent.state.running import CLEAN_UP_SECONDS, interruption
+from skills_di.agent.state.journal import Journal
+from skills_di.agent.state.running import CLEAN_UP_SECONDS, RunningTurn, interruption
 from skills_di.agent.state.transcript import is_question
 from skills_di.agent.turns.narration import SUBJECTS, Narrator
 from skills_di.agent.turns.outputs import Output
@@ -24,14 +25,15 @@ QUICKEST_POLL, SLOWEST_POLL = 0.05, 0.4
 def follow(conversation: AgentConversation, output: Output | None) -> AsyncIterator[Event]:
     """The latest turn of a conversation that is up to date. If it streams in this process, its own events are read."""
     latest, journal = conversation.latest, conversation.journal
-    if (
-        journal.messages
-        and latest is not None
-        and latest.feed is not None
-        and latest.position in (None, journal.position)
-    ):
+    if latest is not None and latest.feed is not None and _is_current(latest, journal):
         return latest.feed.read()
     return _poll(TurnReader(conversation, output))
+
+
+def _is_current(turn: RunningTurn, journal: Journal) -> bool:
+    """If the store never learnt how it ended, another process can resume it without adding a row."""
+    is_settled = journal.is_over or journal.failure is not None or bool(journal.pending())
+    return turn.position is None or (turn.position == journal.position and is_settled)
 
 
 async def _poll(reader: "TurnReader") -> AsyncIterator[Event]:

@@ -262,3 +262,11 @@ async def test_sessions_come_in_pages_for_one_identity(worker):
     for bad in ({"limit": -1}, {"limit": "3"}, {"after": "c1"}):
         with pytest.raises(UsageError, match=next(iter(bad))):
             await agent.sessions(scopes=ANN, **bad)
+
+
+async def test_a_follower_is_not_told_the_turn_of_a_session_that_was_deleted_elsewhere(worker):
+    session, other = worker("Old.").session("c"), worker("New.").session("c")
+    await collect(session.stream("Hi."))
+    await other.delete()
+    await other.answer("Hi.")
+    assert (await collect(session.follow()))[-1].output == "New."

@@ -46,9 +46,10 @@ class AgentConversation(Conversation):
     async def load_earlier(self) -> None:
         """Load more of the messages that the transcript has skipped."""
 
-    async def search(self, subjects: Collection[str], start: int = 0) -> list[Placed]:
-        """The rows of these subjects, as far as the journal has come."""
-        return [placed for placed in enumerate(self._rows[start:], start) if placed[1].subject in subjects]
+    async def search(self, subjects: Collection[str], start: int = 0, name: str | None = None) -> list[Placed]:
+        """The rows of these subjects, as far as the journal has come. With `name`, only those whose data has that."""
+        placed = enumerate(self._rows[start:], start)
+        return [(at, row) for at, row in placed if row.subject in subjects and name in (None, row.data.get("name"))]
 
     async def table(self, name: str) -> Rows:
         return list(self.tables[name])
@@ -141,6 +142,8 @@ class AgentConversation(Conversation):
         for conversation in (self, *self.guests.values()):
             conversation.keeper.retire_all()
         self.journal = Journal(self.tables)
+        if self.latest is not None and self.latest.has_ended:
+            self.latest = None
 
     async def close(self) -> None:
         try:

@@ -133,10 +133,11 @@ class Replica(AgentConversation):
                 await self._read_from_the_start(epoch, backend)
             count *= 2
 
-    async def search(self, subjects: Collection[str], start: int = 0) -> list[Placed]:
+    async def search(self, subjects: Collection[str], start: int = 0, name: str | None = None) -> list[Placed]:
         if self._cursor is None or start >= self._cursor.position:
             return []
-        return still_there(await self.backend.search(self.id, self.owner_text, subjects, start=start, end=self._cursor))
+        found = await self.backend.search(self.id, self.owner_text, subjects, start=start, end=self._cursor, table=name)
+        return still_there(found)
 
     async def table(self, name: str) -> Rows:
         if isinstance(table := self.tables[name], StoredTable):

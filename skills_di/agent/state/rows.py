@@ -11,7 +11,7 @@
 | `progress` | Its `event` is `turn`, `usage`, `set`, `unset`, `request`, `asked`, `approved` or `started` |
 | `turn_failure` | `error` (a class's name), `message`, `status`, `at`. A null `error` means that the turn was resumed |
 | `turn_rewind` | `keep` messages with `chars` characters, the `start` of the rest's rows, the new `turn_start` |
-| `turn_label` | The `id` that a front end gave the question just before it, that of its `reply`, and the `run` |
+| `turn_label` | The `name` that a front end gave the question just before it, the id of its `reply`, and the `run` |
 | `turn_summary` | `text`, which stands for the messages before the index `end` |
 | `turn_handoff` | `route`, the handoff tools that lead to the session's agent from now on, and that `agent`'s name |
 | `call_review` | A review's `id`. Its `event` is `asked`, `decided`, `called`, `postponed`, `closed` or `reopened` |
@@ -142,7 +142,7 @@ def rewind(keep: int, chars: int, start: int, turn_start: int) -> Row:
 
 
 def label(question_id: str, reply_id: str, run: str | None) -> Row:
-    return Row(LABEL, {"id": question_id, "reply": reply_id, "run": run})
+    return Row(LABEL, {"name": question_id, "reply": reply_id, "run": run})
 
 
 def summary(text: str, end: int) -> Row:

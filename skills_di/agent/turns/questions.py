@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import TypeAlias
 
+from skills_di.agent.state.transcript import ANSWER_AGAIN
 from skills_di.errors import LimitExceeded, ToolError, UsageError
 from skills_di.files import File, mention, reference_to, too_large
 from skills_di.injection.secrets import Secrets
@@ -32,7 +33,7 @@ def checked_question(given: object, limits: Limits | None) -> Question:
 def split_question(question: Question, secrets: Secrets) -> tuple[str, list[File]]:
     """Its text, which mentions each file in its place, and those files. Secrets are hidden in both."""
     if isinstance(question, str):
-        return secrets.hide(question), []
+        return _as_stored(question, secrets), []
     lines, files = [], []
     for part in [question] if isinstance(question, File) else question:
         if isinstance(part, File):
@@ -41,4 +42,9 @@ def split_question(question: Question, secrets: Secrets) -> tuple[str, list[File
             except ToolError as error:
                 raise UsageError(f"{error} Nothing was stored.") from None
         lines.append(part if isinstance(part, str) else mention(reference_to(files[-1])))
-    return secrets.hide("\n".join(lines)), files
+    return _as_stored("\n".join(lines), secrets), files
+
+
+def _as_stored(text: str, secrets: Secrets) -> str:
+    """A space keeps a user's text from passing for our own request to answer again, which begins no turn."""
+    return secrets.hide(f" {text}" if text.startswith(ANSWER_AGAIN) else text)

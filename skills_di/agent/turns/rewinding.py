@@ -5,10 +5,11 @@ from skills_di.agent.state.transcript import Transcript, is_question, size_of
 from skills_di.agent.turns.recorder import Recorder
 from skills_di.agent.turns.reviews import OUTCOME_SUBJECTS, outcomes_to_retell, withdraw
 from skills_di.errors import UsageError
+from skills_di.records import Row
 
 
-async def rewind(recorder: Recorder, turns: int, *, last: bool = True) -> None:
-    """Unless this is the `last` thing that the writer does, it keeps the lease."""
+async def rewind_rows(recorder: Recorder, turns: int) -> list[Row]:
+    """They close the open calls too."""
     conversation = recorder.conversation
     while len(starts := _turn_starts(recorder.journal.transcript, turns + 1)) <= turns:
         if not recorder.journal.transcript.skipped:
@@ -25,7 +26,7 @@ async def rewind(recorder: Recorder, turns: int, *, last: bool = True) -> None:
     start = transcript.places.get(keep, 0)
     dropped = [row for at, row in await conversation.search(OUTCOME_SUBJECTS, start) if not transcript.is_dropped(at)]
     retold = outcomes_to_retell([*dropped, *new], keep)
-    await recorder.commit([*new, rows.rewind(keep, chars, start, turn_start), *retold], last=last)
+    return [*new, rows.rewind(keep, chars, start, turn_start), *retold]
 
 
 def _turn_starts(transcript: Transcript, most: int) -> list[int]:

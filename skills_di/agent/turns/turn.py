@@ -2,9 +2,9 @@
 
 import asyncio
 import copy
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import anyio.lowlevel
 
@@ -23,7 +23,7 @@ from skills_di.agent.turns.gates import CallingTurn, JournalGate
 from skills_di.agent.turns.outputs import Output
 from skills_di.agent.turns.questions import Question, split_question
 from skills_di.agent.turns.recorder import Recorder, settled
-from skills_di.agent.turns.rewinding import rewind
+from skills_di.agent.turns.rewinding import rewind_rows
 from skills_di.agent.turns.speaker import Speaker
 from skills_di.agent.turns.speakers import Speakers
 from skills_di.agent.turns.subscriptions import Subscriptions
@@ -42,8 +42,18 @@ from skills_di.tools.offer import Offer
 from skills_di.tools.results import Effects, interrupted
 
 _NO_TOOLS = Offer({})
-Preface = Callable[["Turn", Recorder], Awaitable[list[Row]]]
-"""Runs under the lease just before a turn opens, and may refuse it. It returns rows to commit after the question."""
+
+
+class Opening(NamedTuple):
+    """Rows to commit together with a question."""
+
+    rewind: Sequence[Row] = ()
+    labels: Sequence[Row] = ()
+
+
+Preface = Callable[["Turn"], Awaitable[Opening]]
+"""Runs under the lease just before a turn opens, and may refuse it."""
+_PLAIN = Opening()
 
 
 class Turn:
@@ -148,8 +158,7 @@ class Turn:
         await self._start_writing()
         if self._request_id in self.journal.requests:
             return
-        # What a preface commits comes before the turn, so it is kept out of the feed.
-        labels = await preface(self, self.recorder.without_feed()) if preface else ()
+        opening = _PLAIN if preface is None else await preface(self)
         journal = self.journal
         new = await reviews.collect_decisions(self.recorder) if journal.reviews else []
         if question is None and journal.is_over and (new or reviews.decided(journal)):
@@ -157,11 +166,13 @@ class Turn:
         if question is None:
             await self._reopen(new, effects)
             return
-        if journal.calls:
+        if opening.rewind:
+            new += opening.rewind
+        elif journal.calls:
             new += await self._close(journal.open_calls(), "The user sent a new message instead.")
         if files:
             await self.conversation.put_files(files)
-        new += [rows.turn(typed=self._chat.output is not None), rows.question(text, files), *labels]
+        new += [rows.turn(typed=self._chat.output is not None), rows.question(text, files), *opening.labels]
         await self._commit_request(new, effects)
 
     def _check_resumable(self) -> None:
@@ -201,7 +212,7 @@ class Turn:
         if not (self.journal.messages or self._history):  # Before the lease, which would make the session.
             raise UsageError("this session has no turn to rewind.")
         await self._start_writing()
-        await rewind(self.recorder, turns)
+        await self.recorder.commit(await rewind_rows(self.recorder, turns), last=True)
 
     # The loop's steps
 

@@ -39,6 +39,8 @@ from skills_di.tools.hosting import identities_in_scope, open_frames, require_id
 
 T = TypeVar("T")
 _RESUME = {"method": "resume"}
+_starting: set[asyncio.Task[None]] = set()
+"""An event loop keeps only weak references to its tasks."""
 
 
 class TemporalAgent:
@@ -131,9 +133,15 @@ class TemporalSession:
         """
         self._output = self._output if text is None and output is None else output
         fields = _RESUME if text is None else question_fields(text)
-        payload = self._exclusive_payload(output=_format_of(self._output), **fields)
-        async with self._in_order:
-            await self._runs.begin(payload, self.workflow_id)
+        payload, workflow_id = self._exclusive_payload(output=_format_of(self._output), **fields), self.workflow_id
+
+        async def begin() -> None:
+            async with self._in_order:
+                await self._runs.begin(payload, workflow_id)
+
+        _starting.add(task := asyncio.create_task(begin()))
+        task.add_done_callback(_starting.discard)
+        await asyncio.shield(task)
 
     @asynccontextmanager
     async def follow(self, *, output: Any = None) -> AsyncIterator[AsyncIterator[Event]]:

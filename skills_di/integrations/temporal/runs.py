@@ -30,7 +30,7 @@ class Runs:
 
     async def run(self, payload: Payload, workflow_id: str) -> Report:
         """Cancelling this cancels the workflow."""
-        handle = await self._start(payload, workflow_id, outlives_caller=False)
+        handle = await self._start(payload, workflow_id)
         try:
             return await _result(handle)
         except asyncio.CancelledError:
@@ -39,7 +39,7 @@ class Runs:
 
     async def begin(self, payload: Payload, workflow_id: str) -> None:
         """Return once the first step, which stores the question, is done. Raises what kept it from that."""
-        handle = await self._start(payload, workflow_id, outlives_caller=True)
+        handle = await self._start(payload, workflow_id)
         first_run = self._client.get_workflow_handle(workflow_id, run_id=handle.result_run_id)
         async for event in first_run.fetch_history_events(wait_new_event=True):
             if event.event_type == EventType.EVENT_TYPE_ACTIVITY_TASK_COMPLETED:
@@ -72,7 +72,7 @@ class Runs:
                 await self._wait_for(workflow_id, workflow.run_id)
         return True
 
-    async def _start(self, payload: Payload, workflow_id: str, *, outlives_caller: bool) -> _Handle:
+    async def _start(self, payload: Payload, workflow_id: str) -> _Handle:
         """After whatever is running under the id."""
         memo = {METHOD_MEMO: payload["method"]}
         while True:
@@ -86,7 +86,7 @@ class Runs:
             except WorkflowAlreadyStartedError as running:
                 await self._wait_for(workflow_id, running.run_id)
             except asyncio.CancelledError:
-                if starting.exception() is None and not outlives_caller:
+                if starting.exception() is None:
                     await _cancel(starting.result())
                 raise
 

@@ -20,7 +20,15 @@ from skills_di.integrations.web.ag_ui import AG_UI
 from skills_di.integrations.web.downloads import download
 from skills_di.integrations.web.failures import failure_of
 from skills_di.integrations.web.streams import EventStream, encode
-from skills_di.integrations.web.submissions import Given, KeptFile, Submission, check_message, read_chat_id, read_object
+from skills_di.integrations.web.submissions import (
+    Given,
+    KeptFile,
+    Submission,
+    check_message,
+    file_of,
+    read_chat_id,
+    read_object,
+)
 from skills_di.integrations.web.vercel import VERCEL
 from skills_di.integrations.web.writers import Address, Writer
 from skills_di.limits import require_positive
@@ -199,7 +207,10 @@ async def _recall_question(dialogue: Dialogue, submission: Submission) -> None:
     for exchange in reversed(await dialogue.history()):
         if not wanted or exchange.id in wanted or exchange.reply_id in wanted:
             submission.message_id, submission.again = exchange.id, True
-            submission.message = [part if isinstance(part, str) else KeptFile(part["id"]) for part in exchange.question]
+            submission.message = [
+                part if isinstance(part, str) else KeptFile(part["id"], part["media_type"], part["name"])
+                for part in exchange.question
+            ]
             return
     if submission.message_id is None:
         raise OutOfStep("The chat has no such reply to make again.")
@@ -217,9 +228,12 @@ async def _choose_message_or_verdicts(dialogue: Dialogue, submission: Submission
 
 
 async def _question(dialogue: Dialogue, message: Sequence[Given]) -> list[str | File]:
-    return [
-        await _kept_file(dialogue, part.id, 400) if isinstance(part, KeptFile) else part for part in message if part
-    ]
+    return [await _sent_again(dialogue, part) if isinstance(part, KeptFile) else part for part in message if part]
+
+
+async def _sent_again(dialogue: Dialogue, wanted: KeptFile) -> File:
+    kept = await _kept_file(dialogue, wanted.id, 400)
+    return file_of(kept.data, wanted.media_type or kept.media_type, wanted.name or kept.name)
 
 
 async def _kept_file(dialogue: Dialogue, file_id: str, status: int) -> File:

@@ -24,6 +24,9 @@ class KeptFile(NamedTuple):
     """A file that the chat already has, as an edited message names it."""
 
     id: str
+    media_type: object
+    name: object
+    """Its own, since the same bytes may have been sent under others."""
 
 
 Given: TypeAlias = str | File | KeptFile
@@ -120,7 +123,7 @@ def file_at(url: object, media_type: object, name: object) -> File | KeptFile:
         content = data if header.lower().endswith(";base64") else unquote_to_bytes(data)
         return file_of(content, media_type or header.partition(";")[0], name)
     if isinstance(url, str) and (own := _OWN_FILE.search(url[-100:])):
-        return KeptFile(own[1])
+        return KeptFile(own[1], media_type, name)
     raise bad("A file must be sent inline, as a data URL or base64. This server fetches no URL")
 
 

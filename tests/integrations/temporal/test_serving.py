@@ -207,3 +207,15 @@ async def test_a_follower_outlasts_the_worker_that_is_killed_under_its_turn(clie
 
     assert list(map(type, seen)) == [ToolCalled, ToolReturned, TextDelta, TurnEnded]
     assert seen[-1].output == '["read"]'
+
+
+async def test_a_start_that_waits_its_turn_goes_on_if_its_caller_is_cancelled(serve, fake):
+    remote, _ = await serve(skills=[gate := Gate()])
+    await remote.session("a").start(script([("enter", {})]))
+    waiting = asyncio.create_task(remote.session("a").start("Second"))
+    await asyncio.sleep(0)
+    waiting.cancel()
+    gate.opened.set()
+
+    await until(lambda: len(fake.requests) == 3)
+    assert (await followed(remote.session("a")))[-1].output == "You said: Second"

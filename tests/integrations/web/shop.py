@@ -11,6 +11,7 @@ from skills_di import (
     File,
     IgnoreDepends,
     Implicit,
+    Limits,
     SkillsAgent,
     progress,
     session_files,
@@ -60,7 +61,12 @@ def tools_in(folder):
 
 def make_app():
     model = OpenAIChat("scripted", base_url=os.environ["SHOP_MODEL"])
-    agent = SkillsAgent(model=model, tools=tools_in(Path(os.environ["SHOP_FOLDER"])), store=os.environ["SHOP_STORE"])
+    agent = SkillsAgent(
+        model=model,
+        tools=tools_in(Path(os.environ["SHOP_FOLDER"])),
+        store=os.environ["SHOP_STORE"],
+        limits=Limits(drain_seconds=0.5),
+    )
     chats = {protocol: ChatApp(agent, identify=identify, protocol=protocol) for protocol in ("vercel", "ag-ui")}
     app = FastAPI(lifespan=chats["vercel"].lifespan)
     for protocol, chat in chats.items():

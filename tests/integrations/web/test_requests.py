@@ -8,7 +8,8 @@ from itertools import count
 import httpx2
 import pytest
 
-from skills_di import IgnoreDepends, Limits, Reviewers, SkillsAgent, tool_method
+from skills_di import File, IgnoreDepends, Limits, Reviewers, SkillsAgent, tool_method
+from skills_di.agent.hosting import runtime_of
 from skills_di.errors import DeclarationError, StoreError
 from skills_di.integrations.web import ChatApp
 from skills_di.messages import ModelReply
@@ -286,3 +287,34 @@ async def test_an_old_message_is_edited_though_the_window_has_left_it(serve, tmp
 def test_a_wrong_option_is_refused_at_once(options, words):
     with pytest.raises(DeclarationError, match=words):
         ChatApp(SkillsAgent(model=Echo()), **options)
+
+
+async def test_an_edit_that_cannot_be_stored_takes_nothing_back_and_can_be_repeated(serve, monkeypatch):
+    chat = await serve()
+    for name in ("question-0", "question-1", "Answer again, with JSON alone: 2"):
+        await chat.post(chat.body(chat.message(name, id=name)))
+    before, backend = await chat.stored(), runtime_of(chat.agent).backend
+    append, edit = backend.append, chat.body(chat.message("Edited", id="question-1")) | {"messageId": "question-1"}
+
+    async def refuse_questions(lease, rows, **options):
+        if any(row.data.get("role") == "user" for row in rows):
+            raise StoreError("the disk is full")
+        return await append(lease, rows, **options)
+
+    with monkeypatch.context() as outage:
+        outage.setattr(backend, "append", refuse_questions)
+        assert (await chat.post(edit)).status_code == 503
+    assert len((await chat.client.get("/1", headers=ANN)).json()) == len(before) == 6
+    assert await chat.stored() == before
+    assert (await chat.post(edit)).status_code == 200
+    assert await chat.stored() == ["question-0", "> question-0", "Edited", "> Edited"]
+
+
+async def test_a_file_that_is_sent_again_keeps_its_own_name_and_type(serve):
+    chat = await serve()
+    for file in (File(b"a,b", "text/plain", "old.txt"), File(b"a,b", "text/csv", "new.csv")):
+        await (await chat.session()).answer(file)
+    question = (await chat.client.get("/1", headers=ANN)).json()[2]
+
+    assert (await chat.post(chat.body(question) | {"trigger": "regenerate-message"})).status_code == 200
+    assert (await chat.stored())[2:] == ["[file: new.csv, text/csv, 3 bytes]", "> [file: new.csv, text/csv, 3 bytes]"]
