@@ -121,9 +121,12 @@ def skills_di_on_sdk(url, work):
     return skills_di(url + ON_SDK, work)
 
 
-def sdk_for_marked_urls():
+async def sdk_for_marked_urls():
     """While this is in effect, a URL that has `ON_SDK` in it gets the SDK's transport."""
-    return mock.patch("skills_di.models.http.pool._goes_direct", lambda url: ON_SDK not in url)
+    from skills_di.models.http.pool import current_pool
+
+    # On the pool itself, which an earlier benchmark may have made.
+    return mock.patch.object(await current_pool(), "_goes_direct", lambda url: ON_SDK not in url)
 
 
 def pydantic_ai(url, work):

@@ -16,7 +16,7 @@ CASES = {
 
 async def measure():
     makers = {"floor": floor, "ours": skills_di, "ours on the SDK": skills_di_on_sdk, **PEERS}
-    with in_process() as url, sdk_for_marked_urls():
+    with in_process() as url, await sdk_for_marked_urls():
         for case, (work, wanted) in CASES.items():
             costs = await compare({name: make(url, work) for name, make in makers.items()}, work.expected)
             yield Figure(f"Turn, {case}", ", ".join(f"{name} {cost * 1e3:.2f} ms" for name, cost in costs.items()))
