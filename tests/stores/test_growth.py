@@ -67,6 +67,7 @@ def test_a_long_session_and_other_tenants_make_no_read_dearer(opened, url):
         end, page = now(backend.read("s", ANN, None, 0)).cursor, now(backend.sessions(ANN, 1, None))
         operations = {
             "read": lambda: backend.read("s", ANN, None, 20),
+            "what is new": lambda: backend.read("s", ANN, end, 20),
             "last messages": lambda: backend.search("s", ANN, ["messages"], end=end, last=20),
             "a rare subject": lambda: backend.search("s", ANN, ["config"], end=end, last=20),
             "a table": lambda: backend.search("s", ANN, ["table"], end=end, table="t"),

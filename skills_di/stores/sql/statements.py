@@ -55,8 +55,9 @@ TAIL = f"""
     FROM {_WITH_CHECKPOINT} WHERE {_READABLE})
 ORDER BY position"""
 RECENT_MESSAGES = f"""
-{_ROWS} AND subject = 'messages' AND position + 0 < (SELECT c.position FROM {_WITH_CHECKPOINT} WHERE {_READABLE})
+{_ROWS} AND subject = 'messages' AND position + 0 < (SELECT c.position + 0 FROM {_WITH_CHECKPOINT} WHERE {_READABLE})
 ORDER BY position + 0 DESC LIMIT :limit"""
+"""The bound has `+ 0` too. SQLite does not seek to a bare column's value, but walks the messages."""
 
 _SEARCH = f"""
 {_ROWS} AND subject = :subject AND position + 0 >= :start
