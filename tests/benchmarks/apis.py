@@ -12,7 +12,7 @@ async def measure():
     with in_process() as url:
         for case, work in CASES.items():
             turns = {api: skills_di(url, work, api) for api in (OpenAIChat, AnthropicMessages)}
-            costs = await compare(turns, work.expected, rounds=11)
+            costs = await compare(turns, work.expected, rounds=101, seconds=0.04)
             ratio = costs[AnthropicMessages] / costs[OpenAIChat]
             result = f"{costs[AnthropicMessages] * 1e3:.2f} ms, {ratio:.2f}x a Chat turn"
             yield Figure(f"Messages turn, {case}", result, "1.2x", ratio <= 1.2)

@@ -58,7 +58,12 @@ def turns_of(messages: Sequence[Message], attempt: Attempt) -> list[Message]:
     turns: list[Message] = []
     results: list[Block] | None = None
     for number, message in enumerate(messages):
-        role, content = message["role"], message["content"]
+        # Most of a long history is plain text, which goes as it is.
+        if len(message) == 2 and type(content := message["content"]) is str and content and not content.isspace():
+            turns.append(message)
+            results = None
+            continue
+        role = message["role"]
         try:
             if role == "tool":
                 if results is None:
@@ -66,9 +71,7 @@ def turns_of(messages: Sequence[Message], attempt: Attempt) -> list[Message]:
                 results.append(_result(message))
                 continue
             results = None
-            if len(message) == 2 and type(content) is str and content.strip():
-                turns.append(message)
-            elif role == "assistant":
+            if role == "assistant":
                 blocks = _said(message, natives.get(number), attempt.replays and number >= thinks_from)
                 turns.append({"role": role, "content": blocks} if blocks else NO_REPLY)
             else:
