@@ -72,6 +72,8 @@ async def run_turn(io: TurnIO, max_steps: int) -> bool:
 
 async def _run_calls(io: TurnIO, calls: Sequence[OpenCall]) -> bool:
     """True if every call now has its result."""
+    if len(calls) == 1:
+        return await io.call(calls[0].id, run=True) is Status.DONE
     waiting = False
     for group in _groups(calls):
         statuses = await _together(io, group, run=not waiting)

@@ -114,6 +114,12 @@ class AgentRuntime:
         self.check(self.catalog.declared(read_only=read_only), scope, read_only, callers)
 
     @cached_property
+    def fixed_prompts(self) -> list[str] | None:
+        """Its prompts, if they are all plain text."""
+        texts = [prompt for prompt in self.prompts if isinstance(prompt, str)]
+        return texts if len(texts) == len(self.prompts) else None
+
+    @cached_property
     def _own_requirements(self) -> Requirements:
         return Requirements([*(setting.use for setting in self.prompt_loaders), *filter(None, [self.on_usage])])
 

@@ -254,14 +254,14 @@ class Session:
 
     async def close(self) -> None:
         """Close the session's long-lived values. Its history stays, and it may be used again."""
-        async with self._holding() as (conversation, _):
+        with await self._hold() as (conversation, _):
             await conversation.close()
         self._agent.held.pop(conversation, None)
 
     async def delete(self) -> None:
         """Close the session, and remove its rows and logs."""
         # Without reading, so that a damaged session can be deleted. The store checks the owner.
-        async with self._holding(read=False) as (conversation, identity):
+        with await self._hold(read=False) as (conversation, identity):
             # Only a session that existed shows that the entries under its id are this identity's.
             if await conversation.delete() and self._id is not None:
                 logs = [log for log in (*self._agent.logs(), active_log.get()) if log is not self._agent.store]
@@ -287,16 +287,18 @@ class Session:
             if begun is not None:
                 begun()
 
-        with RunningTurn(self._agent.running) as running:
-            async with self._holding(wait=preface is None) as (conversation, identity):
-                if question is None and output is None and conversation.journal.typed:
-                    output = self._output
-                conversation.latest = running
-                try:
-                    async with self._new_turn(conversation, identity, output, feed) as turn:
-                        return await turn.run(question, opened, preface)
-                finally:
-                    running.position = conversation.journal.position
+        with (
+            RunningTurn(self._agent.running) as running,
+            await self._hold(wait=preface is None) as (conversation, identity),
+        ):
+            if question is None and output is None and conversation.journal.typed:
+                output = self._output
+            conversation.latest = running
+            try:
+                async with self._new_turn(conversation, identity, output, feed) as turn:
+                    return await turn.run(question, opened, preface)
+            finally:
+                running.position = conversation.journal.position
 
     async def _run_with_feed(
         self, text: Question | None, output: Any, feed: Feed, begun: Callable[[], None], preface: Preface | None = None
@@ -314,8 +316,9 @@ class Session:
 
     @asynccontextmanager
     async def _turn(self) -> AsyncIterator[Turn]:
-        async with self._holding() as (conversation, identity), self._new_turn(conversation, identity) as turn:
-            yield turn
+        with await self._hold() as (conversation, identity):
+            async with self._new_turn(conversation, identity) as turn:
+                yield turn
 
     def _new_turn(
         self, conversation: AgentConversation, identity: Identity, output: Any = None, feed: Feed | None = None
@@ -332,25 +335,24 @@ class Session:
             subscriptions=self._subscriptions,
         )
 
-    @asynccontextmanager
-    async def _holding(
-        self, *, read: bool = True, wait: bool = True
-    ) -> AsyncIterator[tuple[AgentConversation, Identity]]:
+    async def _hold(self, *, read: bool = True, wait: bool = True) -> "_Hold":
         """Check the owner, wait for earlier turns and catch up with the store. Nothing is written or claimed yet."""
         identity = await self._agent.tool_runtime.identity(self._overrides)
         conversation = self._conversation_of(identity)
-        if any(frame.conversation is conversation for frame in open_frames()):
-            raise UsageError("a tool or subscriber cannot use the session that it runs in. Use another session.")
-        ticket = await conversation.queue.enter(wait=wait and not self._is_default)
+        for frame in open_frames():
+            if frame.conversation is conversation:
+                raise UsageError("a tool or subscriber cannot use the session that it runs in. Use another session.")
+        await conversation.queue.enter(wait=wait and not self._is_default)
+        hold = _Hold(self._agent, conversation, identity)
         try:
             conversation.admit(identity)  # The turn before this one may have been the first.
             if read:
                 await conversation.refresh()
                 self._conversation = conversation
-            yield conversation, identity
-        finally:
-            self._agent.hold(conversation)
-            conversation.queue.leave(ticket)
+        except BaseException:
+            hold.release()
+            raise
+        return hold
 
     def _conversation_of(self, identity: Identity) -> AgentConversation:
         require_identities(self._made_under, identity.values)
@@ -370,6 +372,25 @@ class Session:
         conversation.refresh_sync()
         self._conversation = conversation
         return conversation
+
+
+class _Hold:
+    """A conversation that is the caller's alone, in this process, until the `with` block ends."""
+
+    __slots__ = ("_agent", "_conversation", "_identity")
+
+    def __init__(self, agent: AgentRuntime, conversation: AgentConversation, identity: Identity) -> None:
+        self._agent, self._conversation, self._identity = agent, conversation, identity
+
+    def __enter__(self) -> tuple[AgentConversation, Identity]:
+        return self._conversation, self._identity
+
+    def __exit__(self, *exception: object) -> None:
+        self.release()
+
+    def release(self) -> None:
+        self._agent.hold(self._conversation)
+        self._conversation.queue.leave()
 
 
 async def start_prefaced(session: Session, question: Question | None, preface: Preface) -> Feed:

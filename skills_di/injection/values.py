@@ -54,6 +54,8 @@ def snapshot(value: Any) -> Any:
     """
     if isinstance(value, str):
         return value
+    if type(value) is int:  # With text, this covers nearly every identity.
+        return _number(value)
     # An object that equals only itself is still itself after `user.id = 2`, so its attributes count too.
     return _snapshot(value, ()) if has_equality(value) else (value, contents_of(value))
 
@@ -68,7 +70,7 @@ def _snapshot(value: Any, inside: tuple[int, ...]) -> Any:
     if isinstance(value, str | bytes | UUID | None) or not has_equality(value):
         return value
     if isinstance(value, int | float):
-        return isinstance(value, bool), isinstance(value, float), value
+        return _number(value)
     if id(value) in inside:
         return "itself", inside.index(id(value))
     inside = (*inside, id(value))
@@ -83,6 +85,10 @@ def _snapshot(value: Any, inside: tuple[int, ...]) -> Any:
     if isinstance(value, BaseModel) and type(value).__eq__ is BaseModel.__eq__:
         return type(value), _snapshot(dict(value), inside)
     return _Copy(value)
+
+
+def _number(value: float) -> tuple[bool, bool, float]:
+    return isinstance(value, bool), isinstance(value, float), value
 
 
 class _Copy:

@@ -7,6 +7,7 @@ import hashlib
 import re
 from base64 import b64encode
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 from skills_di.errors import UsageError
@@ -24,6 +25,7 @@ _KEYS = frozenset(
     | {"reasoning", "reasoning_content", "reasoning_details", "extra_content", "cache_control"}
 )
 _LEGAL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+_compiled = lru_cache(maxsize=64)(re.compile)
 
 
 def sendable(
@@ -115,13 +117,13 @@ class _Calls:
     """Repairs the calls of one history, and remembers which id each result must now have."""
 
     def __init__(self, pattern: str) -> None:
-        self._is_legal = re.compile(pattern).fullmatch
+        self._pattern = pattern
         self._taken: set[str] = set()
         self._waiting: dict[str, list[str]] = {}
 
     def repaired(self, call: Mapping[str, Any]) -> dict[str, Any]:
         given = id = call["id"]
-        if id in self._taken or not self._is_legal(id):
+        if id in self._taken or not _compiled(self._pattern).fullmatch(id):
             id = _short_id(id)
             while id in self._taken:
                 id = _short_id(id)

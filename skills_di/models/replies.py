@@ -16,11 +16,16 @@ def model_call(id: object, name: object, arguments: object) -> ModelCall:
     return ModelCall(id if isinstance(id, str) else "", name, arguments)
 
 
-def count(usage: object, *path: str) -> int:
+def tokens(value: object) -> int:
     """A number of tokens. One that is missing or senseless is 0: it is no reason to lose a reply."""
+    return value if type(value) is int and value > 0 else 0
+
+
+def count(usage: object, *path: str) -> int:
+    """The `tokens` under these keys."""
     for key in path:
         usage = usage.get(key) if isinstance(usage, dict) else None
-    return usage if type(usage) is int and usage > 0 else 0
+    return tokens(usage)
 
 
 def label(value: object) -> str | None:

@@ -51,7 +51,7 @@ class Blueprint:
         """The name on the wire."""
         return self.definition.name
 
-    @property
+    @cached_property
     def writes(self) -> bool:
         return self.options.access is not Access.VIEW
 

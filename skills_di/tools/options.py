@@ -67,7 +67,7 @@ class Options:
                 raise DeclarationError(f"`{name}` is True, False or a function of the tool's arguments.")
         _ = self.condition
 
-    @property
+    @cached_property
     def exclusive(self) -> bool:
         """True if it waits for the calls before it in a reply, and holds those after it."""
         return self.access is Access.WRITE if self.parallel is None else not self.parallel

@@ -182,8 +182,10 @@ class Journal:
             self.summary = None
 
     def add_usage(self, counts: Mapping[str, Any]) -> None:
-        for name in counts.keys() & self.spent.keys():
-            self.spent[name] += counts[name]
+        spent = self.spent
+        for name, count in counts.items():
+            if name in spent:
+                spent[name] += count
 
     def add_request(self, request_id: str) -> None:
         self.requests[request_id] = self.turns
@@ -221,7 +223,7 @@ class Journal:
                 if "is_error" in message:
                     self.transcript.failed.add(call.model_id)
                 break
-        if all(call.result is not None for call in self.calls.values()):
+        if not self.open_calls():
             for call in self.calls.values():
                 self.transcript.add(call.result or {}, self.position)
             self.calls = {}

@@ -17,34 +17,37 @@ T = TypeVar("T")
 class TurnQueue:
     """First come, first served. Unlike `asyncio.Lock` it belongs to no event loop."""
 
-    __slots__ = ("_last",)
+    __slots__ = ("_is_taken", "_waiting")
 
     def __init__(self) -> None:
-        self._last: Future[None] | None = None
+        self._is_taken = False
+        self._waiting: list[Future[None]] = []
 
-    async def enter(self, *, wait: bool) -> Future[None]:
-        """Return, once it is the caller's turn, the ticket to `leave` with."""
-        ticket: Future[None] = Future()
+    async def enter(self, *, wait: bool) -> None:
+        """Return once it is the caller's turn. The caller must then `leave`."""
         with lock:
-            if (before := self._last) is not None and not wait:
+            if not self._is_taken:
+                self._is_taken = True
+                return
+            if not wait:
                 raise SessionConflict(
                     "the agent's default session is one conversation, and a turn is already running in it. "
                     "Give each conversation its own: agent.session(...).answer(...)."
                 )
-            self._last = ticket
-        if before is not None:
-            try:
-                await wait_for(before)
-            except BaseException:
-                before.add_done_callback(lambda _: self.leave(ticket))
-                raise
-        return ticket
+            called: Future[None] = Future()
+            self._waiting.append(called)
+        try:
+            await wait_for(called)
+        except BaseException:
+            called.add_done_callback(lambda _: self.leave())
+            raise
 
-    def leave(self, ticket: Future[None]) -> None:
+    def leave(self) -> None:
         with lock:
-            if self._last is ticket:
-                self._last = None
-        ticket.set_result(None)
+            called = self._waiting.pop(0) if self._waiting else None
+            self._is_taken = called is not None
+        if called is not None:
+            called.set_result(None)
 
 
 def run_sync(turn: Coroutine[Any, Any, T]) -> T:

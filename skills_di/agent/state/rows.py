@@ -96,10 +96,15 @@ def turn(*, typed: bool) -> Row:
 
 
 def usage(spent: Usage) -> Row:
-    row = _event("usage", requests=spent.requests, input_tokens=spent.input_tokens, output_tokens=spent.output_tokens)
+    data = {
+        "event": "usage",
+        "requests": spent.requests,
+        "input_tokens": spent.input_tokens,
+        "output_tokens": spent.output_tokens,
+    }
     if spent.cached_tokens or spent.reasoning_tokens or spent.cache_write_tokens:
-        row.data.update((part, getattr(spent, part)) for part in _TOKEN_PARTS)
-    return row
+        data.update((part, getattr(spent, part)) for part in _TOKEN_PARTS)
+    return Row("progress", data)
 
 
 def is_spending(row: Row) -> bool:

@@ -90,7 +90,8 @@ class Transcript:
         if message["role"] == "user":
             self.places[index] = position
         elif calls := message.get("tool_calls"):
-            self.model_ids.update(call["id"] for call in calls)
+            for call in calls:
+                self.model_ids.add(call["id"])
 
     def awaits(self, result: Message) -> bool:
         """True for a result in a history that the user gave. False for a late second result of a finished call."""

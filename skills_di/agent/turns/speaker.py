@@ -45,6 +45,9 @@ class Speaker:
             self._check(offer)
         if self.prompts is not None:
             return offer, None
+        if agent.fixed_prompts is not None:
+            self.prompts = agent.fixed_prompts
+            return offer, None
         gate = InnerGate([Effects()])
         self.prompts = [await self._text_of(prompt, offer, gate) for prompt in agent.prompts]
         return offer, gate.uncommitted[0]

@@ -42,6 +42,7 @@ from skills_di.tools.offer import Offer
 from skills_di.tools.results import Effects, interrupted
 
 _NO_TOOLS = Offer({})
+_NO_SPAN = nullcontext()
 
 
 class Opening(NamedTuple):
@@ -135,7 +136,7 @@ class Turn:
 
     def span(self) -> AbstractContextManager[object]:
         if (tracing := self.frame.tracing) is None:
-            return nullcontext()
+            return _NO_SPAN
         fixed = self.agent.model.fixed
         attributes = {
             "gen_ai.agent.name": self.agent.name,

@@ -42,8 +42,9 @@ class Keeper(ABC):
 
     def install(self, scope: Scope) -> None:
         """Make the scope and this keeper's raw variables those of the current context."""
-        for variable, value in tuple(self.variables.items()):
-            variable.set(value)
+        if self.variables:
+            for variable, value in tuple(self.variables.items()):
+                variable.set(value)
         current_scope.set(scope)
 
     @abstractmethod

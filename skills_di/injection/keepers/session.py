@@ -1,6 +1,6 @@
 """`SessionKeeper`: the long-lived values of one conversation."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from contextlib import ExitStack
 from contextvars import Context, copy_context
 
@@ -20,11 +20,13 @@ from skills_di.injection.state import Scope
 class SessionKeeper(Keeper):
     """A value is built from the scope of the call that needs it, and replaced when what it was built from changes."""
 
-    __slots__ = ("agent",)
+    __slots__ = ("agent", "on_first_value")
 
     def __init__(self, agent: AgentKeeper) -> None:
         super().__init__(Secrets(agent.secrets))
         self.agent = agent
+        self.on_first_value: Callable[[], None] | None = None
+        """Most conversations keep no value, and need not arrange to close any."""
 
     def install(self, scope: Scope) -> None:
         if self.agent.variables:
@@ -70,6 +72,9 @@ class SessionKeeper(Keeper):
     def _add(self, key: Hashable, cell: Cell) -> None:
         super()._add(key, cell)
         self.agent.sessions[self] = None
+        if (tell := self.on_first_value) is not None:
+            self.on_first_value = None
+            tell()
 
     def retire_all(self) -> None:
         """Have every value built afresh when it is next needed."""

@@ -2,8 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncGenerator
 from functools import lru_cache
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
@@ -40,21 +39,24 @@ class Pool:
         self._active = 0
         self.lifetime = self._live(asyncio.get_running_loop())
 
-    @asynccontextmanager
-    async def transport(self, url: str) -> AsyncIterator["DirectTransport | SdkTransport"]:
+    async def __aenter__(self) -> None:
         """Wait, with no time limit, until one more request may start."""
-        async with self._sockets:
+        await self._sockets.acquire()
+        try:
             if self._active >= _BURST:
                 # Thousands of requests started in one pass of the loop would use up each other's connect timeouts.
                 async with self._turnstile:
                     await asyncio.sleep(0)
-            self._active += 1
-            try:
-                yield self._choose(url)
-            finally:
-                self._active -= 1
+        except BaseException:
+            self._sockets.release()
+            raise
+        self._active += 1
 
-    def _choose(self, url: str) -> "DirectTransport | SdkTransport":
+    async def __aexit__(self, *exception: object) -> None:
+        self._active -= 1
+        self._sockets.release()
+
+    def transport(self, url: str) -> "DirectTransport | SdkTransport":
         if self._goes_direct(url):
             if self._direct is None:
                 from skills_di.models.http.direct import DirectTransport

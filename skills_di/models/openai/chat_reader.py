@@ -136,16 +136,16 @@ class ChatReader(ReplyReader):
 
     def _reply(self, calls: list[ModelCall], of_calls: list[Fields]) -> ModelReply:
         of_message = {key: whole for key, pieces in self._replayed.items() if (whole := _joined(pieces)) or calls}
-        usage = usage_of(self._usage, "prompt_tokens", "completion_tokens")
+        usage, finish_reason = usage_of(self._usage, "prompt_tokens", "completion_tokens"), label(self._finish)
         return ModelReply(
             text="".join(self._text),
             calls=tuple(calls),
             usage=usage,
-            truncated=is_cut_off(label(self._finish), usage, "".join(self._refusal)),
+            truncated=is_cut_off(finish_reason, usage, "".join(self._refusal)),
             native=native_of(of_message, of_calls, self._attempt),
             id=label(self._head.get("id")),
             model=label(self._head.get("model")),
-            finish_reason=label(self._finish),
+            finish_reason=finish_reason,
         )
 
 

@@ -11,6 +11,7 @@ from typing import Any
 from urllib.parse import SplitResult, unquote, urlsplit
 
 from skills_di.errors import ModelError, UsageError
+from skills_di.injection.running.supervision import in_context
 from skills_di.injection.secrets import Secrets
 from skills_di.injection.values import causes_of
 from skills_di.models.http.encoding import decode
@@ -73,11 +74,11 @@ class Endpoint:
         caller = copy_context()
         # Sockets and timers keep the context that they were made in, and shared ones outlive this caller.
         exchange = self._post_pooled(self._headers, body, stream, lambda chunk: caller.run(receive, chunk))
-        await asyncio.create_task(exchange, context=Context())
+        await in_context(Context(), exchange)
 
     async def _post_pooled(self, headers: dict[str, str], body: bytes, stream: bool, receive: Receiver) -> None:
-        async with (await current_pool()).transport(self.url) as transport:
-            await _pump(transport.post(self.url, headers, body, stream), receive)
+        async with (pool := await current_pool()):
+            await _pump(pool.transport(self.url).post(self.url, headers, body, stream), receive)
 
     def explain(self, model: str, error: ModelError) -> ModelError:
         """The error as the caller should see it."""

@@ -1,6 +1,7 @@
 """`Conversation`: what one session, view or bare call keeps in this process."""
 
 import weakref
+from functools import partial
 from typing import Any
 
 from skills_di.errors import ScopeMismatch
@@ -35,11 +36,11 @@ class Conversation:
         self.implicits: dict[Implicit[Any], Override] = {}
         """Those that its tools have set."""
         if party is None:  # A bare call closes its own.
-            weakref.finalize(self, runtime.close_in_background, self.keeper, self.party).atexit = False
+            self.keeper.on_first_value = partial(_close_when_dropped, weakref.ref(self))
 
     def admit(self, identity: Identity) -> None:
         """Raise `ScopeMismatch` if it belongs to another identity."""
-        if self.owner is not None and self.owner != identity:
+        if self.owner is not None and self.owner is not identity and self.owner != identity:
             raise ScopeMismatch(
                 "this session belongs to another identity: the one in effect at its first use. "
                 "Use it under that identity, or start another with agent.session(scopes=[...])."
@@ -81,3 +82,9 @@ class Conversation:
             await self.close()
         else:
             self.runtime.close_in_background(self.keeper, self.party)
+
+
+def _close_when_dropped(reference: weakref.ref[Conversation]) -> None:
+    if (conversation := reference()) is not None:
+        close = conversation.runtime.close_in_background
+        weakref.finalize(conversation, close, conversation.keeper, conversation.party).atexit = False

@@ -125,7 +125,7 @@ class Frame:
     def _layer(self, caller: Scope, overrides: tuple[Override, ...]) -> Scope:
         agent, session = self.runtime.keeper, self.conversation.keeper
         self.runtime.check_names([override.key for override in overrides])
-        scope = agent.over(caller).kept_by(agent, session, self.secrets)
+        scope = (agent.over(caller) if agent.overrides else caller).kept_by(agent, session, self.secrets)
         scope = scope.under(overrides, "session", session) if overrides else scope
         # An identity's loader has run already, to check who owns the conversation. Tools must get that very value.
         for implicit, value in self.identity.values.items():
@@ -217,7 +217,7 @@ class Frame:
         self._has_loaded_secrets = True
         scope = self.scope_now()
         defaults = [default for provider in self.runtime.providers for default in defaults_of(provider).values()]
-        for override in (*defaults, *(entry.override for entry in scope.entries.values())):
+        for override in defaults + [entry.override for entry in scope.entries.values()]:
             if isinstance(implicit := override.key, Implicit) and implicit.secret and override.signature is not None:
                 context = self.new_context()
                 context.run(_loading_secrets.set, True)

@@ -97,11 +97,12 @@ def agreed_identity_sync(
 
 
 def _claims(agent: AgentKeeper, session: tuple[Override, ...], providers: Iterable[Defaults]) -> list[_Claim]:
-    claims = [
-        *_made_by("the caller", [entry.override for entry in current_scope.get().entries.values()]),
-        *_made_by("the agent or toolbox", agent.overrides),
-        *_made_by("the session", session),
-    ]
+    claims: list[_Claim] = []
+    if entries := current_scope.get().entries:
+        claims += _made_by("the caller", [entry.override for entry in entries.values()])
+    if agent.overrides:
+        claims += _made_by("the agent or toolbox", agent.overrides)
+    claims += _made_by("the session", session)
     if providers:  # A provider gives only a default, which does not count where anyone else gives a value.
         claimed = {implicit for _, implicit, _ in claims}
         defaults = (o for provider in providers for o in defaults_of(provider).values() if o.key not in claimed)

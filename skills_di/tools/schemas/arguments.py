@@ -11,6 +11,8 @@ from skills_di.errors import ToolError
 from skills_di.limits import Limits
 from skills_di.tools.schemas.numbers import location, non_finite
 
+_TEXT = (str, bytes)
+
 
 class Parameters(Protocol):
     """The model-visible parameters of one tool."""
@@ -29,23 +31,23 @@ class Parameters(Protocol):
 
 def read_arguments(sent: Any, limits: Limits) -> dict[str, Any]:
     """Arguments as a dict, from JSON text (even encoded twice) or a mapping. Raises `ToolError` with the reason."""
-    as_text = isinstance(sent, str | bytes)
-    for _ in range(2):
-        if isinstance(sent, str | bytes):
+    if as_text := isinstance(sent, _TEXT):
+        sent = decode(sent, limits) if sent.strip() else None
+        if isinstance(sent, str):
             sent = decode(sent, limits) if sent.strip() else None
     if sent is None:
         return {}
-    if not isinstance(sent, Mapping):
+    if type(sent) is not dict and not isinstance(sent, Mapping):
         raise ToolError("The arguments must be a JSON object.")
-    sent = dict(sent)
+    arguments = dict(sent)
     if not as_text:
-        _check_depth(sent, limits)
+        _check_depth(arguments, limits)
         try:
-            size = len(to_json(sent, serialize_unknown=True, bytes_mode="base64"))
+            size = len(to_json(arguments, serialize_unknown=True, bytes_mode="base64"))
         except PydanticSerializationError:  # A lone surrogate.
-            size = len(json.dumps(sent, default=str, skipkeys=True))
+            size = len(json.dumps(arguments, default=str, skipkeys=True))
         _check_size(size, limits)
-    return dict(sent)
+    return arguments
 
 
 def decode(text: str | bytes, limits: Limits) -> Any:
