@@ -22,6 +22,11 @@ async def compare(contestants, expected, *, rounds=7, seconds=0.2):
 
 async def interleave(timers, *, rounds, seconds):
     """The median of each timer: an async function that makes so many calls, and gives the cost of one."""
+    costs = await costs_by_round(timers, rounds=rounds, seconds=seconds)
+    return {name: statistics.median(samples) for name, samples in costs.items()}
+
+
+async def costs_by_round(timers, *, rounds, seconds):
     batches = {}
     for name, timer in timers.items():
         for _ in range(3):
@@ -37,7 +42,7 @@ async def interleave(timers, *, rounds, seconds):
     for _ in range(rounds):
         for name, timer in timers.items():
             costs[name].append(await timer(batches[name]))
-    return {name: statistics.median(samples) for name, samples in costs.items()}
+    return costs
 
 
 async def checked_cost(name, run, expected, times):

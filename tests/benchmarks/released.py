@@ -1,11 +1,13 @@
 """Today's code against the latest release. Each runs in a process of its own, and they take turns."""
 
 import json
+import os
 import subprocess
 from contextlib import contextmanager
 from functools import partial
+from statistics import median
 
-from tests.benchmarks.method import Figure, interleave
+from tests.benchmarks.method import Figure, costs_by_round
 from tests.benchmarks.released_cases import CASES
 from tests.released.interpreters import PYTHON, TODAY, environment
 from tests.released.releases import COMMITS, unpack
@@ -21,6 +23,9 @@ def measuring(code, url):
     # With different seeds the two processes would lay out their dicts differently.
     variables = environment(code) | {"PYTHONHASHSEED": "0"}
     with subprocess.Popen(command, env=variables, stdin=pipe, stdout=pipe, text=True) as process:
+        # On a shared machine one core is often slower than another for seconds on end, so both sides use the same one.
+        if hasattr(os, "sched_setaffinity"):
+            os.sched_setaffinity(process.pid, {max(os.sched_getaffinity(0))})
 
         async def cost(case, times):
             print(json.dumps([case, times]), file=process.stdin, flush=True)
@@ -37,7 +42,8 @@ async def measure():
         for case in CASES:
             # The target is close to the noise of one round, so there are many short ones.
             timers = {"released": partial(released, case), "today": partial(today, case)}
-            costs = await interleave(timers, rounds=41, seconds=0.05)
-            ratio = costs["today"] / costs["released"]
-            result = f"{costs['today'] * 1e6:.1f} µs, {ratio:.2f}x release {version}'s {costs['released'] * 1e6:.1f} µs"
+            costs = await costs_by_round(timers, rounds=101, seconds=0.03)
+            # A ratio for each round, since the machine's speed drifts from one round to another.
+            ratio = median(now / then for now, then in zip(costs["today"], costs["released"], strict=True))
+            result = f"{median(costs['today']) * 1e6:.1f} µs, {ratio:.2f}x release {version}"
             yield Figure(case, result, f"{TARGET}x", ratio <= TARGET)
