@@ -102,10 +102,10 @@ def render(value: Any, secrets: Secrets, limit: int, returns: Any = Any) -> str:
     """Text as it is and anything else as JSON, with secrets hidden before it is cut to the limit."""
     if isinstance(value, bytes):
         value = bytes_as_text(value)
-    elif isinstance(value, Iterator):
-        raise ValueError("an iterator would be read after the tool's loaders have closed: return a list")
     if isinstance(value, str):
         text = secrets.hide(str.__str__(value))
+    elif isinstance(value, Iterator):
+        raise ValueError("an iterator would be read after the tool's loaders have closed: return a list")
     else:
         value = as_declared(value, returns)
         text = to_json_text(secrets.hide_within(to_json_value(value)) if secrets else value)

@@ -15,7 +15,7 @@ from skills_di.injection.running.run import Run
 from skills_di.injection.running.shares import Place, current_share
 from skills_di.injection.running.threads import Outcome, finish
 from skills_di.injection.running.workers import BRIEF_SECONDS, Job, PinnedThread, submit
-from skills_di.injection.state import NO_SCOPE, Variable, current_scope
+from skills_di.injection.state import NO_SCOPE, Scope, Variable, current_scope
 
 GRACE_SECONDS = 1.0
 """How long a caller waits for a call to end after stopping it. A thread cannot be made to stop."""
@@ -49,19 +49,12 @@ async def supervise(
     run, scope = run or Run(loop), context.get(current_scope, NO_SCOPE)
     job: Job[Any] | None = None
     work: asyncio.Future[Outcome[Any]]
-
-    async def in_task() -> Outcome[Any]:
-        try:
-            return Outcome(await run.call_async(plan, scope, args, kwargs))
-        except BaseException as error:
-            return Outcome(error=error)
-
     if plan.mode is Mode.SYNC:
         place = Place(context.get(current_share), "threads_per_identity")
         job = submit(context.run, run.call_on_worker, plan, scope, args, kwargs, place=place)
         work = asyncio.wrap_future(job)
     else:
-        work = loop.create_task(in_task(), context=context)
+        work = loop.create_task(_outcome_of(run, plan, scope, args, kwargs), context=context)
     try:
         # Most async tools never suspend, and are done after one pass of the loop.
         if job is None:
@@ -78,6 +71,15 @@ async def supervise(
     run.stop(TimedOut(message))
     await _stop(run, work, job, 0 if job or run.thread else GRACE_SECONDS, on_detach)
     raise TimedOut(message)
+
+
+async def _outcome_of(
+    run: Run, plan: Plan, scope: Scope, args: tuple[Any, ...], kwargs: Mapping[str, Any]
+) -> Outcome[Any]:
+    try:
+        return Outcome(await run.call_async(plan, scope, args, kwargs))
+    except BaseException as error:
+        return Outcome(error=error)
 
 
 @types.coroutine

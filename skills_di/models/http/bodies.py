@@ -6,18 +6,23 @@ from skills_di.models.http import policy
 from skills_di.models.http.failures import size_error
 
 
-async def limited(chunks: AsyncIterable[bytes], stream: bool) -> AsyncGenerator[bytes]:
-    """With `stream`, the chunks as they come; otherwise all of them as one. Raises `ModelError` past the limit."""
-    limit, size, held = policy.STREAM_BYTES if stream else policy.REPLY_BYTES, 0, []
+async def whole(chunks: AsyncIterable[bytes]) -> bytes:
+    """A reply that is not streamed. Raises `ModelError` past the limit."""
+    size, held = 0, []
     async for chunk in chunks:
-        if (size := size + len(chunk)) > limit:
-            raise size_error(limit)
-        if stream:
-            yield chunk
-        else:
-            held.append(chunk)
-    if not stream:
-        yield b"".join(held)
+        if (size := size + len(chunk)) > policy.REPLY_BYTES:
+            raise size_error(policy.REPLY_BYTES)
+        held.append(chunk)
+    return b"".join(held)
+
+
+async def limited(chunks: AsyncIterable[bytes]) -> AsyncGenerator[bytes]:
+    """A stream's chunks as they come. Raises `ModelError` past the limit."""
+    size = 0
+    async for chunk in chunks:
+        if (size := size + len(chunk)) > policy.STREAM_BYTES:
+            raise size_error(policy.STREAM_BYTES)
+        yield chunk
 
 
 async def beginning(chunks: AsyncIterable[bytes]) -> bytes:

@@ -13,7 +13,7 @@ import aiohttp
 from yarl import URL
 
 from skills_di.models.http import policy
-from skills_di.models.http.bodies import beginning, limited
+from skills_di.models.http.bodies import beginning, limited, whole
 from skills_di.models.http.failures import connection_error, status_error
 
 _SEND_BUFFER = 60_000
@@ -40,9 +40,12 @@ class DirectTransport:
         for attempt in count():
             try:
                 async with await self._send(url, headers, body) as response:
+                    if response.status < 300 and not stream:
+                        yield await whole(response.content.iter_any())
+                        return
                     if response.status < 300:
-                        streaming = stream
-                        async with aclosing(limited(response.content.iter_any(), stream)) as chunks:
+                        streaming = True
+                        async with aclosing(limited(response.content.iter_any())) as chunks:
                             async for chunk in chunks:
                                 yield chunk
                         return

@@ -13,7 +13,7 @@ import openai
 
 from skills_di.errors import ModelError
 from skills_di.models.http import policy
-from skills_di.models.http.bodies import beginning, limited
+from skills_di.models.http.bodies import beginning, limited, whole
 from skills_di.models.http.failures import connection_error, status_error
 
 _CONNECTIONS_PER_CLIENT = 16
@@ -27,13 +27,13 @@ async def post(client: Any, url: str, stream: bool, **request: Any) -> AsyncGene
         try:
             # Otherwise the SDK would read the body itself, however large.
             response = await client.post(url, cast_to=httpx2.Response, stream=True, **request)
-            async with (
-                aclosing(response),
-                aclosing(response.aiter_bytes()) as source,
-                aclosing(limited(source, stream)) as chunks,
-            ):
-                async for chunk in chunks:
-                    yield chunk
+            async with aclosing(response), aclosing(response.aiter_bytes()) as source:
+                if not stream:
+                    yield await whole(source)
+                    return
+                async with aclosing(limited(source)) as chunks:
+                    async for chunk in chunks:
+                        yield chunk
             return
         except ModelError:
             raise
