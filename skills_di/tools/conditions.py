@@ -29,6 +29,8 @@ class Condition:
 
     async def holds(self, context: Context) -> bool:
         answer = await self.setting.load(context)
+        if isinstance(answer, bool):
+            return answer
         if inspect.iscoroutine(answer):
             answer.close()
         if inspect.isawaitable(answer) or is_loader(answer):
