@@ -26,6 +26,16 @@ async def interleave(timers, *, rounds, seconds):
     return {name: statistics.median(samples) for name, samples in costs.items()}
 
 
+async def close_ratio(timer, base):
+    """The timer's median cost, and its ratio to the base's, for a target that is close to the noise of one round.
+
+    The machine's speed drifts, so there are many short rounds, and the ratio is the median of each round's own.
+    """
+    costs = await costs_by_round({"timer": timer, "base": base}, rounds=101, seconds=0.03)
+    ratios = [cost / base_cost for cost, base_cost in zip(costs["timer"], costs["base"], strict=True)]
+    return statistics.median(costs["timer"]), statistics.median(ratios)
+
+
 async def costs_by_round(timers, *, rounds, seconds):
     batches = {}
     for name, timer in timers.items():

@@ -5,9 +5,8 @@ import os
 import subprocess
 from contextlib import contextmanager
 from functools import partial
-from statistics import median
 
-from tests.benchmarks.method import Figure, costs_by_round
+from tests.benchmarks.method import Figure, close_ratio
 from tests.benchmarks.released_cases import CASES
 from tests.released.interpreters import PYTHON, TODAY, environment
 from tests.released.releases import COMMITS, unpack
@@ -40,10 +39,5 @@ async def measure():
     version = list(COMMITS)[-1]
     with in_process() as url, measuring(unpack(version).code, url) as released, measuring(TODAY, url) as today:
         for case in CASES:
-            # The target is close to the noise of one round, so there are many short ones.
-            timers = {"released": partial(released, case), "today": partial(today, case)}
-            costs = await costs_by_round(timers, rounds=101, seconds=0.03)
-            # A ratio for each round, since the machine's speed drifts from one round to another.
-            ratio = median(now / then for now, then in zip(costs["today"], costs["released"], strict=True))
-            result = f"{median(costs['today']) * 1e6:.1f} µs, {ratio:.2f}x release {version}"
-            yield Figure(case, result, f"{TARGET}x", ratio <= TARGET)
+            cost, ratio = await close_ratio(partial(today, case), partial(released, case))
+            yield Figure(case, f"{cost * 1e6:.1f} µs, {ratio:.2f}x release {version}", f"{TARGET}x", ratio <= TARGET)

@@ -3,11 +3,12 @@
 import gc
 import json
 import sys
+from functools import partial
 
 from skills_di import IgnoreDepends, Implicit, Limits, SkillsAgent, SkillSet, lifetime, view_action
 from skills_di.models import OpenAIChat
 from tests.benchmarks.contestants import PATIENT, Work, our_tools, skills_di
-from tests.benchmarks.method import Figure, compare
+from tests.benchmarks.method import Figure, checked_cost, close_ratio
 from tests.support.fake_openai import in_process, script
 
 patient, plan = Implicit[int]("patient", identity=True), Implicit[str]("plan")
@@ -94,8 +95,8 @@ async def many_tenants(url, count):
 
 async def measure():
     with in_process() as url:
-        costs = await compare({"scoped": scoped_turn(url), "plain": skills_di(url, WORK)}, WORK.expected, rounds=21)
-        ratio = costs["scoped"] / costs["plain"]
+        scoped = partial(checked_cost, "scoped", scoped_turn(url), WORK.expected)
+        cost, ratio = await close_ratio(scoped, partial(checked_cost, "plain", skills_di(url, WORK), WORK.expected))
         label = "120 tools, 60 of them behind three conditions, and a model from a loader"
-        yield Figure(label, f"{costs['scoped'] * 1e3:.2f} ms, {ratio:.2f}x the plain turn", "1.2x", ratio <= 1.2)
+        yield Figure(label, f"{cost * 1e3:.2f} ms, {ratio:.2f}x the plain turn", "1.2x", ratio <= 1.2)
         yield await many_tenants(url, 10_000)
