@@ -28,6 +28,7 @@ from skills_di.stores.adapting import backend_of
 from skills_di.stores.backend import Checkpoint
 from skills_di.stores.sql.tables import REVISIONS, VERSION
 from skills_di.testing import ScriptedModel, call
+from tests.stores.kept_desk import fill_rows
 from tests.stores.kinds import Plain
 from tests.stores.samples import ANN, BOB, LONG, connect, review, said
 from tests.support.postgres import new_database, programs
@@ -119,6 +120,7 @@ if __name__ == "__main__":
         f"{NAMES[-1]}.sqlite.sql": dump_sqlite,
         f"{NAMES[-1]}.postgresql.sql": dump_postgres,
         "companions-1.sqlite.sql": lambda: dump_sqlite(fill_companions),
+        "rows-1.sqlite.sql": lambda: dump_sqlite(fill_rows),
     }
     for name, dump in dumps.items():
         if not (FORMATS / name).exists():
