@@ -4,7 +4,7 @@ import dataclasses
 import gc
 import sys
 from collections import UserList, UserString, deque
-from collections.abc import Callable, Mapping, Sequence, Set, ValuesView
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set, ValuesView
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
@@ -19,6 +19,7 @@ from typing_extensions import is_typeddict
 
 from skills_di.injection.callables import hints
 from skills_di.library_values import is_row, objects_in
+from skills_di.value_parts import parts_of, with_parts
 
 _SCALARS: frozenset[type] = frozenset({str, int, float, bool, NoneType, date, datetime, Decimal})
 _LEAVES: tuple[type, ...] = (*_SCALARS, bytes, time, timedelta, UUID, Enum, type)
@@ -30,13 +31,34 @@ _FLAT = (str, bytes, bytearray, memoryview, range, UserString)
 
 def as_declared(value: Any, returns: Any) -> Any:
     """The value, with its SQLAlchemy objects read into the return type. Raises if that does not cover them all."""
-    if "sqlalchemy.orm" not in sys.modules or _is_plain(value) or not (found := _mapped_classes(value)):
+    if not _may_hold_any(value):
+        return value
+    if _classes_in(value, _is_iterator):
+        value = _unrolled(value)
+    return _through_its_type(value, returns)
+
+
+def _may_hold_any(value: Any) -> bool:
+    return "sqlalchemy.orm" in sys.modules and not _is_plain(value)
+
+
+def _unrolled(value: Any) -> Any:
+    """With a list for each iterator, whose items pydantic would otherwise write out unseen."""
+    if isinstance(value, Iterator):
+        return [_unrolled(item) for item in value]
+    if _is_mapped(type(value)):
+        return value
+    return with_parts(value, {key: _unrolled(part) for key, part in parts_of(value).items()})
+
+
+def _through_its_type(value: Any, returns: Any) -> Any:
+    if not (found := _classes_in(value, _is_mapped)):
         return value
     # A mapped dataclass or model can be its own result type.
     declared = {part for part in hints.parts_of(returns) if _is_record(part)}
     if declared and found - declared:
         value = TypeAdapter(returns).validate_python(_read(value, returns), from_attributes=True, by_name=True)
-        found = _mapped_classes(value)
+        found = _classes_in(value, _is_mapped)
     if names := sorted(cls.__name__ for cls in found - declared):
         raise ValueError(
             f"`{names[0]}` is an ORM class, which is sent only through a declared result type. Annotate the tool's "
@@ -52,7 +74,7 @@ def early_reader(returns: Any) -> Callable[[Any], Any] | None:
 
 def _if_it_fits(returns: Any, value: Any) -> Any:
     try:
-        return as_declared(value, returns)
+        return _through_its_type(value, returns) if _may_hold_any(value) else value
     except Exception:
         return value  # The body succeeded, and its loaders must see that. Rendering the value reports the fault.
 
@@ -65,6 +87,10 @@ def _is_record(hint: Any) -> bool:
 
 def _is_mapped(cls: Any) -> bool:
     return hasattr(cls, "_sa_class_manager")
+
+
+def _is_iterator(cls: type) -> bool:
+    return hasattr(cls, "__next__")
 
 
 def _is_plain(value: Any) -> bool:
@@ -82,13 +108,13 @@ def _is_plain(value: Any) -> bool:
     return False
 
 
-def _mapped_classes(value: Any) -> set[type]:
+def _classes_in(value: Any, is_wanted: Callable[[type], bool]) -> set[type]:
     found: set[type] = set()
     waiting, seen = [value], {}
     while waiting:
         item = waiting.pop()
         cls = type(item)
-        if cls is not dict and cls is not list and _is_mapped(cls):
+        if cls is not dict and cls is not list and is_wanted(cls):
             found.add(cls)
         elif not _SCALARS.issuperset(map(type, held := _contents(item))) and id(item) not in seen:
             seen[id(item)] = item

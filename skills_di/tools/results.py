@@ -11,7 +11,7 @@ from skills_di.injection.implicit import Implicit
 from skills_di.injection.secrets import Secrets
 from skills_di.injection.state import Override
 from skills_di.injection.values import causes_of
-from skills_di.json_values import bytes_as_text, to_json_text, to_json_value
+from skills_di.json_values import bytes_as_text, to_json_text, to_json_value, whole_characters
 from skills_di.limits import Limits
 from skills_di.messages import ToolCall, Usage
 from skills_di.tools.orm_results import as_declared
@@ -111,8 +111,7 @@ def render(value: Any, secrets: Secrets, limit: int, returns: Any = Any) -> str:
         text = to_json_text(secrets.hide_within(to_json_value(value)) if secrets else value)
     if len(text) > limit:
         text = f"{text[:limit]}\n[cut: the first {limit:,} of {len(text):,} characters are shown]"
-    # The round trip replaces any half of a surrogate pair, which no encoder would accept.
-    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    return whole_characters(text)
 
 
 def result_of(value: Any, secrets: Secrets, limits: Limits, returns: Any = Any) -> ToolResult:

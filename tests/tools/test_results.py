@@ -3,7 +3,10 @@
 import json
 from array import array
 from collections import UserList
+from collections.abc import Iterable
 from dataclasses import dataclass
+from datetime import datetime
+from enum import Enum
 from types import SimpleNamespace
 from typing import Any, TypedDict
 from uuid import uuid4
@@ -11,12 +14,13 @@ from uuid import uuid4
 import numpy as np
 import pandas as pd
 import pytest
-from pydantic import BaseModel, Field, field_serializer
+from pydantic import BaseModel, ConfigDict, Field, RootModel, field_serializer
 from pydantic.dataclasses import dataclass as pydantic_dataclass
 from sqlalchemy import create_engine, select, text
 from sqlalchemy.orm import DeclarativeBase, Mapped, MappedAsDataclass, Session, mapped_column
 
 from skills_di import IgnoreDepends, Implicit, Toolbox
+from skills_di.json_values import to_json_text
 
 SALES = pd.DataFrame({"city": ["Oslo", "Rome", "Oslo"], "n": [1, 2, 3]})
 
@@ -202,6 +206,94 @@ async def test_a_field_stays_masked_or_excluded_next_to_a_numpy_value(cls, sent)
 @dataclass(slots=True)
 class Slotted:
     item: Any
+
+
+class Wallet(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="allow")
+    cards: tuple[Card, ...] = ()
+    other: Any = None
+
+
+@pytest.mark.parametrize(
+    ("awkward", "sent"),
+    [
+        (pd.NaT, None),
+        (b"\xff", "base64:/w=="),
+        (bytearray(b"\xff"), "base64:/w=="),
+        (Enum("Mark", {"end": b"\xff"}).end, "base64:/w=="),
+        ("\ud83d", "\ufffd"),
+        ({"\ud83d": 1, b"\xff": 2}, {"\ufffd": 1, "base64:/w==": 2}),
+    ],
+    ids=["NaT", "bytes", "bytearray", "enum", "half an emoji", "keys"],
+)
+@pytest.mark.parametrize(
+    ("holding", "shape"),
+    [
+        (lambda card: card, lambda card: card),
+        (lambda card: RootModel[list[Card]]([card]), lambda card: [card]),
+        (lambda card: Wallet(cards=[card]), lambda card: {"cards": [card], "other": None}),
+        (lambda card: Wallet(other={"a": Slotted(card)}), lambda card: {"cards": [], "other": {"a": {"item": card}}}),
+        (lambda card: Wallet(spare=[card]), lambda card: {"cards": [], "other": None, "spare": [card]}),
+    ],
+    ids=["alone", "root", "typed", "untyped", "extra"],
+)
+async def test_a_field_stays_masked_next_to_a_value_that_pydantic_refuses(awkward, sent, holding, shape):
+    card = Card(uses=awkward)
+    result = await result_of(holding(card))
+    assert json.loads(result.content) == shape({"uses": sent, "number": "11"})
+    assert card.uses is awkward
+
+
+async def test_a_field_with_its_own_form_for_bytes_keeps_it_next_to_such_a_value():
+    class Scan(BaseModel):
+        digest: bytes
+        raw: bytes
+        taken: datetime
+
+        @field_serializer("digest")
+        def as_hex(self, digest):
+            return digest.hex()
+
+    result = await result_of(Scan.model_construct(digest=b"\xff", raw=b"\xff", taken=pd.NaT))
+    assert json.loads(result.content) == {"digest": "ff", "raw": "base64:/w==", "taken": None}
+
+
+def test_an_iterator_that_was_read_on_the_way_is_not_sent_as_empty():
+    with pytest.raises(ValueError, match="read twice"):
+        to_json_text(Wallet(other={"first": iter([1]), "then": np.int64(2)}))
+
+
+async def test_a_mask_that_fails_shows_nothing():
+    class Broken(BaseModel):
+        number: str = "4111111111"
+
+        @field_serializer("number", when_used="json")
+        def masked(self, number):
+            raise KeyError("no key to mask with")
+
+    result = await result_of(Broken())
+    assert "4111111111" not in result.content
+    assert "a serializer of `Broken` gives no JSON" in str(result.exception.__cause__)
+
+
+class Lazy(BaseModel):
+    items: Iterable[Any]
+
+
+LAZILY = [
+    (lambda item: {"items": (each for each in [item])}, lambda item: {"items": [item]}),
+    (lambda item: [map(iter, [[item]])], lambda item: [[[item]]]),
+    (lambda item: Slotted(iter([item])), lambda item: {"item": [item]}),
+    (lambda item: Lazy(items=[item]), lambda item: {"items": [item]}),
+]
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize(("holding", "shape"), LAZILY)
+async def test_an_orm_object_is_found_inside_an_iterator_and_other_items_are_sent(holding, shape):
+    result = await result_of(holding(Member("ann", "hunter2")))
+    assert "only through a declared result type" in str(result.exception.__cause__)
+    assert json.loads((await result_of(holding(1))).content) == shape(1)
 
 
 @pytest.mark.parametrize("holding", [lambda item: Page(items=[uuid4(), item]), Slotted, AsDataclass])

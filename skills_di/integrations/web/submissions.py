@@ -14,6 +14,7 @@ from starlette.exceptions import HTTPException
 from skills_di.agent.hosting import Verdict
 from skills_di.errors import UsageError
 from skills_di.files import File
+from skills_di.json_values import whole_characters
 from skills_di.tools.hosting import random_call_id
 
 LONGEST_ID, LONGEST_REASON, MOST_PARTS = 128, 10_000, 100
@@ -103,7 +104,7 @@ def read_text(given: object, name: str) -> str:
     """Half an emoji becomes U+FFFD. To refuse it would lose the rest of the message."""
     if not isinstance(given, str):
         raise bad(f"`{name}` must be text")
-    return given if given.isascii() else given.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    return whole_characters(given)
 
 
 def read_verdict(call_id: object, approved: object, reason: object) -> Verdict:

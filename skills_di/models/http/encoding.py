@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from pydantic_core import PydanticSerializationError, from_json, to_json
 
 from skills_di.errors import UsageError
+from skills_di.json_values import whole_characters
 from skills_di.messages import ToolDefinition
 
 T = TypeVar("T")
@@ -23,7 +24,7 @@ def encode(value: object) -> bytes:
         text = json.dumps(value, ensure_ascii=False, allow_nan=False, default=_as_dict)
     except (TypeError, ValueError, RecursionError) as error:
         raise UsageError(f"the history, tools and settings for a model must be JSON values: {error}") from error
-    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace").encode()
+    return whole_characters(text).encode()
 
 
 def _as_dict(value: object) -> dict[Any, Any]:
