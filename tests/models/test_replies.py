@@ -118,7 +118,7 @@ async def test_the_token_limit_is_reported(fake, api, response):
     ],
 )
 async def test_a_usable_reply_is_not_lost_to_a_quirk(fake, api, response, monkeypatch):
-    monkeypatch.setattr("skills_di.models.served.endpoint._DRAIN_SECONDS", 0.01)
+    monkeypatch.setattr("skills_di.models.http.bodies._DRAIN_SECONDS", 0.01)
     assert await reply_from(fake, api, response, stream=True) == ModelReply(text="hi", usage=Usage(1))
 
 

@@ -73,13 +73,13 @@ def table(name: str, batch: Rows) -> Row:
     return Row("table", {"name": name, "rows": batch})
 
 
-def model_request(model: str, agent: str, began: datetime, duration: float, spent: Usage, error: str | None) -> Row:
+def model_request(model: str, agent: str, began: str, duration: float, spent: Usage, error: str | None) -> Row:
     return Row(
         REQUESTS,
         {
             "model": model,
             "agent": agent,
-            "time": began.isoformat(),
+            "time": began,
             "duration": duration,
             "input_tokens": spent.input_tokens,
             "output_tokens": spent.output_tokens,

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Awaitable, Callable, Coroutine
-from datetime import UTC, datetime
 from functools import partial
 from typing import Any
 
@@ -19,6 +18,7 @@ from skills_di.models.fallback import reply_through
 from skills_di.models.protocol import OnText
 from skills_di.models.replies import bill_of
 from skills_di.models.served.endpoint import model_is_scoped
+from skills_di.timestamps import timestamp
 
 _NOTHING = Usage()
 _LONGEST_ERROR = 2000
@@ -58,7 +58,7 @@ def _ask_members(
 
 async def _ask(speaker: Speaker, model: Model, request: ModelRequest, on_text: OnText | None) -> ModelReply:
     """Each request that is really made passes here once, whatever comes of it."""
-    frame, meter, began, clock = speaker.frame, speaker.meter, datetime.now(UTC), time.perf_counter()
+    frame, meter, began, clock = speaker.frame, speaker.meter, timestamp(time.time_ns()), time.perf_counter()
     name = request.config.get("model") or str(getattr(model, "name", type(model).__name__))
     usage = error = None
     try:

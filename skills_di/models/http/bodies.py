@@ -1,9 +1,29 @@
-"""Reading a response's body without letting the server choose how much memory that takes."""
+"""Passing on a response's body without letting the server choose how much memory that takes."""
 
-from collections.abc import AsyncGenerator, AsyncIterable
+import asyncio
+from collections.abc import AsyncGenerator, AsyncIterable, Callable
+from contextlib import aclosing, suppress
 
+from skills_di.errors import ModelError
 from skills_di.models.http import policy
 from skills_di.models.http.failures import size_error
+
+Receiver = Callable[[bytes], bool]
+"""Takes the next chunk of a response, and returns True once it needs no more."""
+
+_DRAIN_SECONDS = 1.0
+
+
+async def pump(chunks: AsyncGenerator[bytes], receive: Receiver) -> None:
+    async with aclosing(chunks):
+        async for chunk in chunks:
+            if receive(chunk):
+                # Only a response read to its end frees its connection for reuse, but the reply does not depend on it.
+                with suppress(TimeoutError, ModelError):
+                    async with asyncio.timeout(_DRAIN_SECONDS):
+                        async for _ in chunks:
+                            pass
+                return
 
 
 async def whole(chunks: AsyncIterable[bytes]) -> bytes:

@@ -13,11 +13,12 @@ import aiohttp
 from yarl import URL
 
 from skills_di.models.http import policy
-from skills_di.models.http.bodies import beginning, limited, whole
+from skills_di.models.http.bodies import Receiver, beginning, limited, pump, whole
 from skills_di.models.http.failures import connection_error, status_error
 
 _SEND_BUFFER = 60_000
 _KEEP_ALIVE_SERVERS = 128
+_FAILURES = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError, ValueError)
 _parse = lru_cache(maxsize=256)(URL)
 
 
@@ -34,29 +35,30 @@ class DirectTransport:
         self._last_used: OrderedDict[tuple[str, str], float] = OrderedDict()
         """For each server whose connections are kept, oldest first."""
 
-    async def post(self, url: str, headers: Mapping[str, str], body: bytes, stream: bool) -> AsyncGenerator[bytes]:
-        """Yield the response's body: whole, or with `stream` as it comes. A stream that has begun is not retried."""
-        streaming = False
+    async def post(self, url: str, headers: Mapping[str, str], body: bytes, stream: bool, receive: Receiver) -> None:
+        """Pass on the response's body: whole, or with `stream` as it comes. A stream that has begun is not retried."""
         for attempt in count():
             try:
-                async with await self._send(url, headers, body) as response:
-                    if response.status < 300 and not stream:
-                        yield await whole(response.content.iter_any())
-                        return
+                response = await self._send(url, headers, body)
+                if response.status < 300 and stream:
+                    break
+                async with response:
                     if response.status < 300:
-                        streaming = True
-                        async with aclosing(limited(response.content.iter_any())) as chunks:
-                            async for chunk in chunks:
-                                yield chunk
-                        return
+                        content = await whole(response.content.iter_any())
+                        break
                     delay = policy.retry_delay(attempt, response.status, response.headers)
                     if delay is None:
                         raise status_error(response.status, await beginning(response.content.iter_any()))
-            except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError, ValueError) as error:
-                if streaming or attempt >= policy.RETRIES:
+            except _FAILURES as error:
+                if attempt >= policy.RETRIES:
                     raise connection_error(error, timed_out=isinstance(error, TimeoutError)) from error
                 delay = policy.backoff(attempt)
             await asyncio.sleep(delay)
+        # Outside the `try`, so that the receiver's errors are not taken for the connection's.
+        if stream:
+            await pump(_streamed(response), receive)
+        else:
+            receive(content)
 
     async def _send(self, url: str, headers: Mapping[str, str], body: bytes) -> aiohttp.ClientResponse:
         tls = policy.tls_context() if url.startswith("https") else True
@@ -82,6 +84,15 @@ class DirectTransport:
     async def close(self) -> None:
         await self._keeping.close()
         await self._closing.close()
+
+
+async def _streamed(response: aiohttp.ClientResponse) -> AsyncGenerator[bytes]:
+    try:
+        async with response, aclosing(limited(response.content.iter_any())) as chunks:
+            async for chunk in chunks:
+                yield chunk
+    except _FAILURES as error:
+        raise connection_error(error, timed_out=isinstance(error, TimeoutError)) from error
 
 
 def _keep_key_for(

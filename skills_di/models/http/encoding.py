@@ -64,10 +64,16 @@ class BodyEncoder:
         self, fields: Mapping[str, Any], tools: Sequence[ToolDefinition], history_key: str, history: Sequence[Any]
     ) -> bytes:
         """The history comes last, so that a conversation's body only grows at its end."""
-        known = self._by_id
-        described = [known.get(id(tool)) or self._learn(tool) for tool in tools]
-        listed = b',"tools":[%b]' % b",".join(described) if tools else b""
+        listed = b',"tools":[%b]' % self._described(tools) if tools else b""
         return b'%b%b,"%b":%b}' % (encode(fields)[:-1], listed, history_key.encode(), encode(history))
+
+    def _described(self, tools: Sequence[ToolDefinition]) -> bytes:
+        known = self._by_id
+        try:
+            return b",".join(map(known.__getitem__, map(id, tools)))
+        except KeyError:
+            pass
+        return b",".join([known.get(id(tool)) or self._learn(tool) for tool in tools])
 
     def _learn(self, tool: ToolDefinition) -> bytes:
         self._by_id[id(tool)] = encoded = encode(self._describe(tool))

@@ -13,7 +13,7 @@ import openai
 
 from skills_di.errors import ModelError
 from skills_di.models.http import policy
-from skills_di.models.http.bodies import beginning, limited, whole
+from skills_di.models.http.bodies import Receiver, beginning, limited, pump, whole
 from skills_di.models.http.failures import connection_error, status_error
 
 _CONNECTIONS_PER_CLIENT = 16
@@ -86,17 +86,15 @@ class SdkTransport:
         self._room: list[int] = []
         """A heap that holds a client's index once for each further request that it can take."""
 
-    async def post(self, url: str, headers: Mapping[str, str], body: bytes, stream: bool) -> AsyncGenerator[bytes]:
-        """Yield the response's body: whole, or with `stream` as it comes."""
+    async def post(self, url: str, headers: Mapping[str, str], body: bytes, stream: bool, receive: Receiver) -> None:
+        """Pass on the response's body: whole, or with `stream` as it comes."""
         if not self._room:
             self._clients.append(_new_client(keep_alive=len(self._clients) < _KEEP_ALIVE_CLIENTS))
             self._room = [len(self._clients) - 1] * _CONNECTIONS_PER_CLIENT
         index = heappop(self._room)
         options = {"headers": _only(headers, self._clients[index])}
         try:
-            async with aclosing(post(self._clients[index], url, stream, content=body, options=options)) as chunks:
-                async for chunk in chunks:
-                    yield chunk
+            await pump(post(self._clients[index], url, stream, content=body, options=options), receive)
         finally:
             heappush(self._room, index)
 

@@ -109,7 +109,9 @@ class ChatReader(ReplyReader):
         self._finish = choice.get("finish_reason") or self._finish
 
     def _to_replay(self, source: dict[str, Any]) -> Fields:
-        return {key: source[key] for key in self._attempt.dialect.replayed if source.get(key) is not None}
+        if source.keys().isdisjoint(replayed := self._attempt.dialect.replayed):
+            return {}
+        return {key: source[key] for key in replayed if source.get(key) is not None}
 
     def _add(self, message: dict[str, Any]) -> str:
         if refusal := message.get("refusal"):

@@ -1,10 +1,8 @@
 """Where a model's requests go, and with which credentials."""
 
-import asyncio
 import re
 from base64 import b64encode
-from collections.abc import AsyncGenerator, Callable
-from contextlib import aclosing, suppress
+from contextlib import suppress
 from contextvars import Context, ContextVar, copy_context
 from functools import cached_property
 from typing import Any
@@ -14,20 +12,17 @@ from skills_di.errors import ModelError, UsageError
 from skills_di.injection.running.supervision import in_context
 from skills_di.injection.secrets import Secrets
 from skills_di.injection.values import causes_of
+from skills_di.models.http.bodies import Receiver, pump
 from skills_di.models.http.encoding import decode
 from skills_di.models.http.pool import current_pool
 from skills_di.models.replies import bill_of, billed
 from skills_di.models.served.vendor import Vendor
-
-Receiver = Callable[[bytes], bool]
-"""Takes the next chunk of a response, and returns True once it needs no more."""
 
 model_is_scoped: ContextVar[bool] = ContextVar("skills_di.model_is_scoped", default=False)
 """True during the `reply` of a model that a loader gave. Whenever it was made, its URL and key may be a tenant's."""
 
 _ALWAYS = {"Content-Type": "application/json", "Accept": "application/json", "User-Agent": "skills-di"}
 _LONGEST_MESSAGE = 1000
-_DRAIN_SECONDS = 1.0
 
 
 class Endpoint:
@@ -69,7 +64,7 @@ class Endpoint:
             from skills_di.models.http import sdk
 
             # As a mapping, because some clients (Azure's) route by what the body says.
-            await _pump(sdk.post(self._client, self._path, stream, body=decode(body)), receive)
+            await pump(sdk.post(self._client, self._path, stream, body=decode(body)), receive)
             return
         caller = copy_context()
         # Sockets and timers keep the context that they were made in, and shared ones outlive this caller.
@@ -78,7 +73,7 @@ class Endpoint:
 
     async def _post_pooled(self, headers: dict[str, str], body: bytes, stream: bool, receive: Receiver) -> None:
         async with (pool := await current_pool()):
-            await _pump(pool.transport(self.url).post(self.url, headers, body, stream), receive)
+            await pool.transport(self.url).post(self.url, headers, body, stream, receive)
 
     def explain(self, model: str, error: ModelError) -> ModelError:
         """The error as the caller should see it."""
@@ -147,18 +142,6 @@ def split_url(base_url: str, vendor: Vendor) -> SplitResult:
 
 def address_in(url: SplitResult) -> tuple[str, int]:
     return url.hostname or "", url.port or (443 if url.scheme == "https" else 80)
-
-
-async def _pump(chunks: AsyncGenerator[bytes], receive: Receiver) -> None:
-    async with aclosing(chunks):
-        async for chunk in chunks:
-            if receive(chunk):
-                # Only a response read to its end frees its connection for reuse, but the reply does not depend on it.
-                with suppress(TimeoutError, ModelError):
-                    async with asyncio.timeout(_DRAIN_SECONDS):
-                        async for _ in chunks:
-                            pass
-                return
 
 
 def _shows(error: BaseException, secrets: Secrets) -> bool:

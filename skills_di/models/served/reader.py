@@ -65,7 +65,8 @@ class ReplyReader(ABC):
 
     def reply(self) -> ModelReply:
         """The reply, once the response is over."""
-        self.receive(b"\n\n")
+        if self._on_text is not None:
+            self.receive(b"\n\n")  # The last event may lack its blank line.
         # Some servers ignore `stream`, and a gateway's HTML page always does.
         if self._body is None:
             reply = _read(lambda _: self.streamed(), b"{}")
