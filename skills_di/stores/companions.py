@@ -19,7 +19,7 @@ import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any, NamedTuple, TypeVar
 
 from skills_di.errors import ScopeMismatch, SessionConflict, StoreError, UsageError
@@ -28,6 +28,7 @@ from skills_di.stores.backend import Tail
 from skills_di.stores.delegating import DelegatingBackend
 from skills_di.stores.protocol import Store
 from skills_di.stores.refusals import check_id
+from skills_di.timestamps import timestamp
 
 T = TypeVar("T")
 _PREFIX = "skills-di companion 1 "
@@ -187,7 +188,7 @@ class CompanionBackend(DelegatingBackend):
         outcome = {
             "status": "approved" if approve else "denied",
             "by": reviewer,
-            "at": datetime.now(UTC).isoformat(),
+            "at": timestamp(time.time_ns()),
             "reason": reason,
         }
         if self._open_to(reviewer, companion) and (kept := self._settle(companion, outcome)):

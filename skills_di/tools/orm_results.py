@@ -31,11 +31,12 @@ _FLAT = (str, bytes, bytearray, memoryview, range, UserString)
 
 def as_declared(value: Any, returns: Any) -> Any:
     """The value, with its SQLAlchemy objects read into the return type. Raises if that does not cover them all."""
-    if not _may_hold_any(value):
+    if not (_may_hold_any(value) and (found := _classes_in(value, _is_mapped_or_iterator))):
         return value
-    if _classes_in(value, _is_iterator):
+    if any(map(_is_iterator, found)):
         value = _unrolled(value)
-    return _through_its_type(value, returns)
+        found = _classes_in(value, _is_mapped)
+    return _through_its_type(value, returns, found)
 
 
 def _may_hold_any(value: Any) -> bool:
@@ -51,8 +52,9 @@ def _unrolled(value: Any) -> Any:
     return with_parts(value, {key: _unrolled(part) for key, part in parts_of(value).items()})
 
 
-def _through_its_type(value: Any, returns: Any) -> Any:
-    if not (found := _classes_in(value, _is_mapped)):
+def _through_its_type(value: Any, returns: Any, found: set[type]) -> Any:
+    """`found` are the mapped classes in the value."""
+    if not found:
         return value
     # A mapped dataclass or model can be its own result type.
     declared = {part for part in hints.parts_of(returns) if _is_record(part)}
@@ -74,7 +76,7 @@ def early_reader(returns: Any) -> Callable[[Any], Any] | None:
 
 def _if_it_fits(returns: Any, value: Any) -> Any:
     try:
-        return _through_its_type(value, returns) if _may_hold_any(value) else value
+        return _through_its_type(value, returns, _classes_in(value, _is_mapped)) if _may_hold_any(value) else value
     except Exception:
         return value  # The body succeeded, and its loaders must see that. Rendering the value reports the fault.
 
@@ -91,6 +93,10 @@ def _is_mapped(cls: Any) -> bool:
 
 def _is_iterator(cls: type) -> bool:
     return hasattr(cls, "__next__")
+
+
+def _is_mapped_or_iterator(cls: type) -> bool:
+    return _is_mapped(cls) or _is_iterator(cls)
 
 
 def _is_plain(value: Any) -> bool:

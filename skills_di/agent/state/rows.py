@@ -21,9 +21,9 @@ A reader skips any subject or event that it does not know, so a later release ca
 only for subjects, and for events whose `call` is null.
 """
 
+import time
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
-from datetime import UTC, datetime
 from typing import Any
 
 from skills_di.agent.loop import Status
@@ -31,6 +31,7 @@ from skills_di.agent.state.journal import UNSET, CallState, Journal, OpenReview,
 from skills_di.files import File, reference_to
 from skills_di.messages import Message, ToolCall, Usage
 from skills_di.records import Row
+from skills_di.timestamps import timestamp
 from skills_di.tools.results import Paused, Rows, ToolResult
 
 REQUESTS, FAILURE, REWIND, SUMMARY = "model_requests", "turn_failure", "turn_rewind", "turn_summary"
@@ -213,7 +214,7 @@ def _event(event: str, /, **details: Any) -> Row:
 
 
 def _now() -> str:
-    return datetime.now(UTC).isoformat()
+    return timestamp(time.time_ns())
 
 
 def replay(rows: Iterable[Row], journal: Journal) -> None:

@@ -12,6 +12,7 @@ from itertools import count
 import aiohttp
 from yarl import URL
 
+from skills_di.errors import ModelError
 from skills_di.models.http import policy
 from skills_di.models.http.bodies import Receiver, beginning, limited, pump, whole
 from skills_di.models.http.failures import connection_error, status_error
@@ -51,7 +52,7 @@ class DirectTransport:
                         raise status_error(response.status, await beginning(response.content.iter_any()))
             except _FAILURES as error:
                 if attempt >= policy.RETRIES:
-                    raise connection_error(error, timed_out=isinstance(error, TimeoutError)) from error
+                    raise _explained(error) from error
                 delay = policy.backoff(attempt)
             await asyncio.sleep(delay)
         # Outside the `try`, so that the receiver's errors are not taken for the connection's.
@@ -92,7 +93,11 @@ async def _streamed(response: aiohttp.ClientResponse) -> AsyncGenerator[bytes]:
             async for chunk in chunks:
                 yield chunk
     except _FAILURES as error:
-        raise connection_error(error, timed_out=isinstance(error, TimeoutError)) from error
+        raise _explained(error) from error
+
+
+def _explained(failure: Exception) -> ModelError:
+    return connection_error(failure, timed_out=isinstance(failure, TimeoutError))
 
 
 def _keep_key_for(
