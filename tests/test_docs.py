@@ -3,14 +3,18 @@ import re
 import pytest
 
 from tests.support.pages import blocks, run_page
+from tests.support.postgres import postgres_url  # noqa: F401
 from tests.support.services import ROOT
+from tests.support.walkthroughs import follow
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+DOCS = ROOT / "docs"
+PAGES = [ROOT / "README.md", *sorted(DOCS.rglob("*.md"))]
+WALKTHROUGHS = [DOCS / "tutorial.md", *sorted(DOCS.glob("guides/*.md"))]
 
 
 def runnable_pages():
     for page in PAGES:
-        needs = {needs for needs, _ in blocks(page)}
+        needs = {needs for needs, *_ in blocks(page)}
         if needs & {None, "slow"}:
             yield pytest.param(page, id=page.name, marks=[pytest.mark.slow] if "slow" in needs else [])
 
@@ -22,7 +26,20 @@ async def test_every_code_block_runs(page, tmp_path, monkeypatch):
     assert await run_page(page, having=["slow"]) > 0
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def walkthroughs():
+    for page in WALKTHROUGHS:
+        marker = pytest.mark.postgres if "<!-- needs: postgres -->" in page.read_text("utf-8") else pytest.mark.slow
+        yield pytest.param(page, id=page.name, marks=marker)
+
+
+@pytest.mark.parametrize("page", list(walkthroughs()))
+def test_a_reader_who_follows_the_page_sees_what_it_shows(page, tmp_path, monkeypatch, request):
+    if request.node.get_closest_marker("postgres"):
+        monkeypatch.setenv("DATABASE_URL", request.getfixturevalue("postgres_url"))
+    assert follow(page, tmp_path) > 0
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_lead_somewhere(page):
     prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text("utf-8"), flags=re.DOTALL)
     for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)(?:#([^)]*))?\)", prose):

@@ -40,7 +40,7 @@ def manual(files):
 def pages(files):
     for page in manual(files):
         if found := blocks(page):
-            yield page.name, page.relative_to(files), {needs for needs, _ in found if needs} or ["slow"]
+            yield page.name, page.relative_to(files), {needs for needs, *_ in found if needs} or ["slow"]
 
 
 def commands(files):
@@ -58,7 +58,7 @@ def scripts(files):
 @pytest.mark.parametrize(("version", "page"), list(in_each_release(pages)))
 async def test_every_code_block_of_the_manual_runs(version, page, tmp_path, monkeypatch, request):
     page = require(version).files / page
-    needed = {needs for needs, _ in blocks(page)}
+    needed = {needs for needs, *_ in blocks(page)}
     if "temporal" in needed:
         monkeypatch.setenv("TEMPORAL_ADDRESS", request.getfixturevalue("temporal_address"))
     monkeypatch.chdir(tmp_path)
