@@ -35,6 +35,7 @@ def agent_blueprint(agent: AgentRuntime, options: Options, output: Any) -> Bluep
         call = active.get()
         assert call is not None
         conversation, gate = _place_for(agent, call, may_pause=options.resumes)
+        call.earlier_calls = len(conversation.journal.transcript.model_ids)
         question, given = (to_json_text(arguments), arguments) if variables else (arguments["question"], {})
         try:
             identity = await agent.tool_runtime.identity(())

@@ -12,6 +12,7 @@ from skills_di import (
     Limits,
     SkillsAgent,
     Toolbox,
+    current_call,
     lifetime,
     progress,
     tool_method,
@@ -319,3 +320,27 @@ async def test_a_specialist_whose_only_write_was_denied_has_no_unknown_outcome(w
     assert results(await session.read("messages")) == [
         "Error: the call did not finish. The user sent a new message instead."
     ]
+
+
+@pytest.mark.parametrize("depth", [1, 2])
+async def test_the_same_call_after_a_pause_has_its_own_id_and_key(worker, depth):
+    keys = []
+
+    @tool_method(approval=True)
+    def pay(amount: int, running=IgnoreDepends(current_call)) -> None:
+        keys.append(running.idempotency_key)
+
+    tool = Bank().billing(PAY, PAY, PAY, "Paid.", tools=[pay]).as_tool(pause=True)
+    for _ in range(depth - 1):
+        tool = Bank().billing(ASK, echo, tools=[tool]).as_tool(pause=True)
+    session = worker(ASK, echo, tools=[tool]).session("c", scopes=ANN)
+    asked = await question_of(session)
+    for _ in range(2):
+        await session.approve(asked)
+        with pytest.raises(ApprovalRequired) as pause:
+            await session.resume()
+        with pytest.raises(UsageError, match="already decided"):
+            await session.approve(asked)
+        asked = pause.value.pending[0].id
+    await session.approve(asked)
+    assert await session.resume() == "Paid." and len(set(keys)) == 3

@@ -69,7 +69,7 @@ def new_call_id(frame: Frame, tool: str, arguments: Any) -> str:
     # The same arguments may be another write under other bindings, such as a payment from another account.
     bound = _plain_bindings(frame.scope) if frame is not outer.frame else {}
     what = hashlib.sha256(spelling([outer.call_id, tool, sent, bound]).encode()).hexdigest()
-    repeats = outer.calls_made[what] = outer.calls_made.get(what, 0) + 1
+    repeats = outer.calls_made[what] = outer.calls_made.get(what, outer.earlier_calls) + 1
     return hashlib.sha256(f"{what} {repeats}".encode()).hexdigest()[:24]
 
 

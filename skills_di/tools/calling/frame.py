@@ -49,6 +49,8 @@ class Active:
     is_queued: bool = False
     """True while its body does nothing but wait for a sandbox."""
     calls_made: dict[str, int] = field(default_factory=dict)
+    earlier_calls: int = 0
+    """If it goes on from where it paused: how many it had made by then. Its new calls must not get their ids."""
 
     @property
     def read_only(self) -> bool:
