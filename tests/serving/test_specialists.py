@@ -344,3 +344,21 @@ async def test_the_same_call_after_a_pause_has_its_own_id_and_key(worker, depth)
         asked = pause.value.pending[0].id
     await session.approve(asked)
     assert await session.resume() == "Paid." and len(set(keys)) == 3
+
+
+@pytest.mark.parametrize("decision", ["approve", "deny", None])
+async def test_a_specialist_that_fails_as_it_resumes_is_a_failed_call(worker, decision):
+    def prompt() -> str:
+        raise RuntimeError("the prompts are down")
+
+    asked = await paused(worker, bank := Bank())
+    session = worker(echo, tools=[bank.billing(prompt=prompt).as_tool(pause=True)]).session("c", scopes=ANN)
+    if decision is None:
+        with pytest.raises(ApprovalRequired):
+            await session.resume()
+        assert await session.pending() == [asked]
+    else:
+        await getattr(session, decision)(asked.id)
+        assert "The agent failed after it had started a write" in await session.resume()
+        assert_valid(session.messages)
+    assert bank.done == ["choose"]

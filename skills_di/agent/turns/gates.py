@@ -31,15 +31,20 @@ class JournalGate(Gate):
         super().__init__(looks_ahead=looks_ahead)
         self.call = call
         self.turn = turn
+        self._earlier_attempt = call.attempt
 
     @property
     def has_reviewers(self) -> bool:
         return has_reviewers(self.turn.recorder)
 
-    @property
-    def is_suspended(self) -> bool:
+    def is_suspended(self, *, was_cancelled: bool) -> bool:
         call = self.call
-        return self.attempt is not None and (call.is_paused or call.attempt not in (None, self.attempt))
+        if self.attempt is None or call.inner is None:
+            return False
+        if call.attempt not in (self._earlier_attempt, self.attempt):
+            return True
+        # After a failure only an open question keeps it open. Otherwise the turn would end with nothing to show.
+        return call.is_paused if was_cancelled else bool(call.inner.pending())
 
     async def keep(self, paused: Paused) -> bool:
         if paused.for_review:

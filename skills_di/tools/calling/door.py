@@ -114,7 +114,7 @@ async def _run(screening: Screening, gate: Gate) -> Finished | None:
         screening.active.has_ended = True
         began = run.began and not screening.active.is_queued
         may_have_written = (blueprint.writes and began) or screening.active.has_written or screening.attempt.has_started
-        if gate.is_suspended and not isinstance(error, TimedOut):
+        if not isinstance(error, TimedOut) and gate.is_suspended(was_cancelled=run.stopped is not None):
             if run.stopped is not None:
                 raise
             return None

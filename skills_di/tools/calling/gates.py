@@ -32,9 +32,8 @@ class Gate:
         """True if `keep` can send a call to review."""
         return False
 
-    @property
-    def is_suspended(self) -> bool:
-        """True if a call whose body has raised is not over, since a call inside it waits for a decision."""
+    def is_suspended(self, *, was_cancelled: bool) -> bool:
+        """True if a call whose body has raised is not over: a call inside it waits, or another attempt has it."""
         return False
 
     async def keep(self, paused: Paused) -> bool:
