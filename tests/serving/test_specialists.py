@@ -362,3 +362,17 @@ async def test_a_specialist_that_fails_as_it_resumes_is_a_failed_call(worker, de
         assert "The agent failed after it had started a write" in await session.resume()
         assert_valid(session.messages)
     assert bank.done == ["choose"]
+
+
+@pytest.mark.parametrize("verdict", [Decision.review, Decision.ask])
+async def test_a_call_that_has_begun_is_never_said_not_to_have_run(worker, verdict):
+    asked = await paused(worker, bank := Bank())
+    agent = worker(echo, tools=[bank.nested(1)], policy=lambda proposal: verdict(), reviewers=MANAGERS)
+    session = agent.session("c", scopes=ANN)
+    await session.approve(asked.id)
+    if verdict == Decision.ask:
+        with pytest.raises(ApprovalRequired) as pause:
+            await session.resume()
+        await session.deny(pause.value.pending[0].id)
+    assert "outcome unknown" in await session.resume()
+    assert (await agent.reviews(scopes=MAX), bank.done) == ([], ["choose"])

@@ -13,7 +13,7 @@ from skills_di.limits import Limits
 from skills_di.messages import ToolCall
 from skills_di.records import Row
 from skills_di.tools.calling.policy import denial
-from skills_di.tools.results import result_of
+from skills_di.tools.results import interrupted, result_of
 
 EXPIRED = "The request for approval expired."
 
@@ -57,8 +57,10 @@ def find_waiting(journal: Journal, call_id: str, needs_result: bool | None) -> W
 
 
 async def denial_row(recorder: Recorder, waiting: Waiting, reason: str) -> Row:
-    call = waiting.call
-    return waiting.placed(await recorder.settle(call.model_id, settled(call, Outcome(error=denial(reason)))))
+    call, error = waiting.call, denial(reason)
+    if call.starts:
+        error = ToolError(f"{interrupted(writes=True)} It was denied, and was not run again. {reason}".rstrip())
+    return waiting.placed(await recorder.settle(call.model_id, settled(call, Outcome(error=error))))
 
 
 async def supplied_row(recorder: Recorder, waiting: Waiting, result: Any) -> Row:

@@ -117,6 +117,8 @@ class Screening:
         must_review = not self.attempt.is_reviewed and ("review" in reasons or await self._needs("review"))
         if must_review and not self._gate.has_reviewers:
             raise ToolError(NOBODY_TO_REVIEW)
+        if must_review and self.attempt.has_started:  # A review makes a new call, which would write it all again.
+            raise ToolError("It now needs review, and a call that has begun cannot be sent to one.")
         must_ask = not is_approved and ("ask" in reasons or self.attempt.must_ask or await self._needs("approval"))
         if not (must_ask or must_review) and blueprint.injector is not None:
             return None
