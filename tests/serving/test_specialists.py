@@ -376,3 +376,22 @@ async def test_a_call_that_has_begun_is_never_said_not_to_have_run(worker, verdi
         await session.deny(pause.value.pending[0].id)
     assert "outcome unknown" in await session.resume()
     assert (await agent.reviews(scopes=MAX), bank.done) == ([], ["choose"])
+
+
+async def test_a_secret_that_the_other_agent_has_just_loaded_is_in_no_row(worker, store):
+    token, serial, script = Implicit[str]("minted", secret=True), iter(range(100)), ScriptedModel(call("log_in"))
+
+    @tool_method
+    def log_in(given: str = IgnoreDepends(token)) -> None:
+        account.set(f"Bearer {given}")
+
+    def model(given: str = IgnoreDepends(token)):
+        if script.requests:
+            raise LimitExceeded(f"{given} is spent")
+        return script
+
+    billing = Bank().billing(model=model, tools=[log_in], scopes={token: lambda: f"fresh-token-{next(serial)}"})
+    with pytest.raises(LimitExceeded):
+        await worker(TRANSFER, tools=[billing.as_handoff()]).session("c").answer("Hi.")
+    stored = repr(store.read("c", "{}").rows)
+    assert "[hidden] is spent" in stored and "fresh-token" not in stored

@@ -11,6 +11,7 @@ from skills_di.agent.state.running import RunningTurn
 from skills_di.agent.state.transcript import is_question
 from skills_di.errors import UsageError
 from skills_di.files import File, FileReference, stored_file
+from skills_di.injection.secrets import Secrets
 from skills_di.messages import Message
 from skills_di.records import Row
 from skills_di.stores.backend import Placed
@@ -34,6 +35,12 @@ class AgentConversation(Conversation):
         """For each agent that it was handed to, that agent's long-lived values."""
         self._rows: list[Row] = []
         self._data: dict[str, bytes] = {}
+
+    def all_secrets(self) -> Secrets:
+        """Its own, with all that the agents which it was handed to have come to know."""
+        for guest in self.guests.values():
+            self.keeper.secrets.update(guest.keeper.secrets)
+        return self.keeper.secrets
 
     # Reading
 

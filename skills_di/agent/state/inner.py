@@ -44,7 +44,7 @@ class InnerConversation(AgentConversation):
             raise SessionConflict("this attempt to ask the agent has been given up, so nothing more of it is kept.")
 
     def rows_for(self, effects: Effects) -> list[Row]:
-        return [*super().rows_for(effects), *implicit_rows(effects, self.keeper.secrets)]
+        return [*super().rows_for(effects), *implicit_rows(effects, self.all_secrets())]
 
     async def commit(self, new: Sequence[Row], effects: Effects | None = None, *, last: bool = False) -> None:
         self._check_writer()

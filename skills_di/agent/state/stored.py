@@ -141,7 +141,7 @@ class StoredConversation(Replica):
     # Rows and files
 
     def rows_for(self, effects: Effects) -> list[Row]:
-        return [*super().rows_for(effects), *implicit_rows(effects, self.keeper.secrets)]
+        return [*super().rows_for(effects), *implicit_rows(effects, self.all_secrets())]
 
     async def commit(self, new: Sequence[Row], effects: Effects | None = None, *, last: bool = False) -> None:
         await self._in_order(partial(self._append, new, effects, last))

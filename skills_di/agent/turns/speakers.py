@@ -53,10 +53,9 @@ class Speakers:
 
     def share_secrets(self) -> None:
         """Whatever one agent has seen must stay out of the history that they all write."""
+        secrets = self._conversation.all_secrets()
         for speaker in self._by_agent.values():
-            self._first.frame.secrets.update(speaker.frame.secrets)
-        for speaker in self._by_agent.values():
-            speaker.frame.secrets.update(self._first.frame.secrets)
+            speaker.frame.secrets.update(secrets)
 
     async def _behind(self, speaker: Speaker, name: str) -> Speaker | None:
         frame = speaker.frame

@@ -355,9 +355,8 @@ class Turn:
             latest = self.conversation.latest
             error = interruption(None if latest is None else latest.reason)
         status = getattr(error, "status", None)
-        failure = rows.failure(
-            type(error).__name__, text_of(error, self.frame.secrets), status if type(status) is int else None
-        )
+        text = text_of(error, self.conversation.all_secrets())
+        failure = rows.failure(type(error).__name__, text, status if type(status) is int else None)
         await self.recorder.commit([*await self._close(calls, "The turn was interrupted."), failure], last=True)
 
     async def _close(self, calls: list[CallState], reason: str) -> list[Row]:
