@@ -395,3 +395,15 @@ async def test_a_secret_that_the_other_agent_has_just_loaded_is_in_no_row(worker
         await worker(TRANSFER, tools=[billing.as_handoff()]).session("c").answer("Hi.")
     stored = repr(store.read("c", "{}").rows)
     assert "[hidden] is spent" in stored and "fresh-token" not in stored
+
+
+async def test_a_handoff_is_refused_if_the_other_agent_sets_a_namesake_of_the_firsts_implicit(worker, caplog):
+    scopes = [Implicit[str]("account").bind("of the desk")]
+
+    @tool_method
+    def choose() -> None:
+        account.set("savings")
+
+    agent = worker(TRANSFER, echo, tools=[Bank().billing(tools=[choose]).as_handoff()], scopes=scopes)
+    assert "the tool failed" in await agent.session("c").answer("Hi.")
+    assert "two different implicits are named `account`" in caplog.text

@@ -74,6 +74,8 @@ class Speakers:
     async def _speaker_for(self, agent: AgentRuntime) -> Speaker:
         if agent not in self._by_agent:
             outer = self._first.frame
+            # What its tools set is stored by name, and another process would give that to the first agent's implicit.
+            outer.runtime.check_names(agent.catalog.declared().settable)
             context = outer.new_context(Active(outer, is_body=True))
             identity = await in_context(context, context.run(agent.tool_runtime.identity, self._overrides))
             if identity != outer.identity:
