@@ -270,3 +270,21 @@ async def test_a_follower_is_not_told_the_turn_of_a_session_that_was_deleted_els
     await other.delete()
     await other.answer("Hi.")
     assert (await collect(session.follow()))[-1].output == "New."
+
+
+async def test_any_number_of_queued_turns_may_give_up():
+    release = asyncio.Event()
+
+    async def slow(request):
+        await release.wait()
+        return "First."
+
+    session = SkillsAgent(model=ScriptedModel(slow, "Last.")).session()
+    await session.start("One.")
+    queued = [asyncio.create_task(session.answer("Two.")) for _ in range(1000)]
+    await asyncio.sleep(0)
+    for turn in queued:
+        turn.cancel()
+    await asyncio.wait(queued)
+    release.set()
+    assert await asyncio.wait_for(session.answer("Three."), 10) == "Last."

@@ -39,7 +39,11 @@ class TurnQueue:
         try:
             await wait_for(called)
         except BaseException:
-            called.add_done_callback(lambda _: self.leave())
+            with lock:
+                if is_waiting := called in self._waiting:
+                    self._waiting.remove(called)
+            if not is_waiting:  # Its turn has just come.
+                self.leave()
             raise
 
     def leave(self) -> None:
