@@ -187,3 +187,15 @@ async def test_a_long_session_catches_up_in_bounded_batches_with_its_own_model()
     assert max(len(request.messages[0]["content"]) for request in model.requests) < 75_000
     with pytest.raises(DeclarationError, match="summarize= needs a window"):
         SkillsAgent(model=model, summarize=True)
+
+
+async def test_an_agent_that_a_loader_asks_does_not_inherit_the_last_turns_count(worker):
+    writer = SkillsAgent(model=ScriptedModel(costing(10), costing(10), costing(100)))
+
+    async def prompt() -> str:
+        return await writer.session().answer("Write a prompt.")
+
+    session = worker(costing(200), costing(200), prompt=prompt, limits=Limits(turn_tokens=100)).session("c")
+    assert [await session.answer("Hi.") for _ in range(2)] == ["ok", "ok"]
+    with pytest.raises(LimitExceeded, match="used 100 tokens"):
+        await session.answer("Hi.")

@@ -52,6 +52,10 @@ class Meter:
         unsaved, self._unsaved = self._unsaved, []
         return unsaved
 
+    def begin_turn(self) -> None:
+        """The journal still has the last turn's count, and a loader may ask an agent before the question is kept."""
+        self._spent = self._spent or 0
+
     def check(self) -> None:
         """Raise if this turn, or one around it, may make no more requests."""
         for meter in self._watchers:

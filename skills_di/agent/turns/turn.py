@@ -152,8 +152,13 @@ class Turn:
         journal = self.journal
         if question is None and not (journal.reviews and journal.is_over):
             self._check_resumable()
+        first, is_new = self._first, question is not None or journal.is_over
+        if is_new and first.meter.is_watched:
+            first.meter.begin_turn()
         speaker = await self._speaker_at(journal.route) if journal.handoffs else None
-        _, effects = await (speaker or self._first).prepare()
+        if is_new and speaker is not None:
+            speaker.meter.begin_turn()
+        _, effects = await (speaker or first).prepare()
         self._share_secrets()
         text, files = ("", []) if question is None else split_question(question, self.frame.secrets)
         await self._start_writing()
