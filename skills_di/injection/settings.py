@@ -60,13 +60,14 @@ class Setting:
         read.__qualname__ = name
         self.use = Use(Injector(read, subject=subject or f"`{name}=`"), Purpose.HOOK, 1, ())
 
-    async def load(self, context: Context, then: Then | None = None) -> Any:
+    async def load(self, context: Context, then: Then | None = None, *, timeout: float | None = None) -> Any:
         """The value in this context or, with `then`, what that makes of it while generator loaders are still open."""
         scope = context.get(current_scope, NO_SCOPE)
         plan = self.plan(scope)
-        if plan.needs_task:
+        if plan.needs_task or (plan.may_wait and timeout is not None):
             run = Run(asyncio.get_running_loop())
-            return await supervise(plan, context, (then and partial(_resting, run, then),), {}, run=run)
+            args = (then and partial(_resting, run, then),)
+            return await supervise(plan, context, args, {}, run=run, timeout=timeout)
         return await in_context(context, Run().call_async(plan, scope, (then,), {}))
 
     @asynccontextmanager

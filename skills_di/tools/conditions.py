@@ -9,6 +9,9 @@ from skills_di.errors import DeclarationError, UsageError
 from skills_di.injection.callables.signatures import key_of, name_of
 from skills_di.injection.settings import Setting, is_loader, marker_for
 
+CONDITION_SECONDS = 10.0
+"""One that takes longer has failed. Many tools may share it, so no tool's `timeout` can stand for this."""
+
 
 class Condition:
     """Two with the same loader are equal, so that a loader which many tools share is asked once."""
@@ -28,7 +31,7 @@ class Condition:
         return isinstance(other, Condition) and other._key == self._key
 
     async def holds(self, context: Context) -> bool:
-        answer = await self.setting.load(context)
+        answer = await self.setting.load(context, timeout=CONDITION_SECONDS)
         if isinstance(answer, bool):
             return answer
         if inspect.iscoroutine(answer):

@@ -1,5 +1,8 @@
 """A tool whose `when` does not hold does not exist. Every model here is scripted."""
 
+import asyncio
+import threading
+
 import pytest
 
 from skills_di import (
@@ -10,6 +13,7 @@ from skills_di import (
     SkillSet,
     Tool,
     Toolbox,
+    lifetime,
     tool_method,
     view_action,
 )
@@ -174,3 +178,31 @@ async def test_code_cannot_call_it():
     )
     assert (await box.scoped(MAX).call("twice")).content == "14"
     assert "There is no tool named `revenue`" in (await box.scoped(ANN).call("twice")).content
+
+
+@pytest.mark.parametrize("kind", ["async", "generator", "blocking", "kept", "overridden"])
+async def test_one_that_hangs_is_false(kind, monkeypatch, caplog):
+    monkeypatch.setattr("skills_di.tools.conditions.CONDITION_SECONDS", 0.05)
+    released = threading.Event()
+
+    async def hangs():
+        await asyncio.Event().wait()
+
+    async def never_yields():
+        yield await hangs()
+
+    when = {
+        "async": hangs,
+        "generator": never_yields,
+        "blocking": IgnoreDepends(lambda: released.wait(30), blocking=True),
+        "kept": lifetime("session")(never_yields) if kind == "kept" else None,
+        "overridden": is_manager,
+    }[kind]
+    model = ScriptedModel(call("revenue"), lambda request: request.messages[-1]["content"])
+    tools = [view_action(name="revenue", when=when)(lambda: 7), hours]
+    async with asyncio.timeout(10), SkillsAgent(model=model, tools=tools, scopes={is_manager: hangs}) as agent:
+        assert "no tool named `revenue`" in await agent.session().answer("Hi.")
+        released.set()
+    await asyncio.gather(*asyncio.all_tasks() - {asyncio.current_task()}, return_exceptions=True)
+    assert [tool.name for tool in model.requests[0].tools] == ["hours"]
+    assert "did not end within 0.05 seconds" in caplog.text

@@ -36,6 +36,8 @@ class Plan:
     """False if it has nothing to clean up, so that it can be called with no `Run`."""
     needs_task: bool
     """True if its clean-up awaits, and so has to be kept from cancellation."""
+    may_wait: bool
+    """False if none of its loaders can await, so that a time limit would have nothing to stop."""
     epoch: int
     nodes: Mapping[str, Node]
     """For each parameter that a loader supplies."""
@@ -54,7 +56,8 @@ def make_plan(writer: Writer, result: str, mode: Mode, roots: Mapping[str, Node]
     nodes = all_nodes(roots.values())
     needs_task = mode is not Mode.SYNC and any(node.kind is Kind.ASYNC_GENERATOR or node.blocking for node in nodes)
     needs_run = needs_task or any(node.kind.yields or node.source is Source.KEPT for node in nodes)
-    return Plan(writer.finish(result), mode, needs_run, needs_task, epoch, roots)
+    may_wait = any(node.kind.is_async or node.blocking or node.source is Source.KEPT for node in nodes)
+    return Plan(writer.finish(result), mode, needs_run, needs_task, may_wait, epoch, roots)
 
 
 class Injector:
