@@ -1,6 +1,6 @@
 """`AgentRuntime`: what all the sessions of one agent share."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -23,7 +23,6 @@ from skills_di.prompts.rendering import CompiledTemplate
 from skills_di.stores import Store
 from skills_di.stores.adapting import backend_of
 from skills_di.stores.backend import Backend
-from skills_di.tools.audit.logs import Log
 from skills_di.tools.calling.frame import open_frames
 from skills_di.tools.calling.identity import Identity
 from skills_di.tools.calling.runtime import Runtime
@@ -146,18 +145,6 @@ class AgentRuntime:
         if offer not in self._recorded:
             await self.backend.record_versions(offer.versions)
             self._recorded.add(offer)
-
-    def logs(self) -> Iterator[Log]:
-        """Its own log, and those of the agents that it calls, which record their calls under its sessions' ids."""
-        agents = [self]
-        for agent in agents:
-            if agent.tool_runtime.log is not None:
-                yield agent.tool_runtime.log
-            tools = list(agent.catalog.declared().tools.values())
-            for tool in tools:
-                tools += tool.calls
-                if tool.agent is not None and tool.agent not in agents:
-                    agents.append(tool.agent)
 
     def move_to(self, store: Store) -> None:
         """Before its first turn: keep sessions in a store that it then has to close, and logs if they go with those."""

@@ -8,6 +8,7 @@ from typing import Any, Self, TypeVar, overload
 
 from typing_extensions import TypeForm
 
+from skills_di.agent.erasure import logs_of
 from skills_di.agent.following import follow, last_events, stop_elsewhere
 from skills_di.agent.runtime import AgentRuntime
 from skills_di.agent.settings import config_row
@@ -32,7 +33,7 @@ from skills_di.injection.scopes import Scopes, read_scopes
 from skills_di.messages import Message, ToolCall, Usage
 from skills_di.plain_arguments import require_values
 from skills_di.records import Review
-from skills_di.tools.audit.logs import active_log, delete_logs
+from skills_di.tools.audit.logs import delete_logs
 from skills_di.tools.calling.frame import open_frames
 from skills_di.tools.calling.identity import Identity, identities_in_scope, require_identities
 from skills_di.tools.calling.tables import SUBJECTS, table_rows
@@ -262,10 +263,10 @@ class Session:
         """Close the session, and remove its rows and logs."""
         # Without reading, so that a damaged session can be deleted. The store checks the owner.
         with await self._hold(read=False) as (conversation, identity):
-            # Only a session that existed shows that the entries under its id are this identity's.
-            if await conversation.delete() and self._id is not None:
-                logs = [log for log in (*self._agent.logs(), active_log.get()) if log is not self._agent.store]
-                await on_thread(delete_logs, logs, self._id, identity.as_text())
+            async with logs_of(self._agent, conversation, identity, self._overrides) as logs:
+                # Only a session that existed shows that the entries under its id are this identity's.
+                if await conversation.delete() and self._id is not None:
+                    await on_thread(delete_logs, logs, self._id, identity.as_text())
             await conversation.close()
 
     async def __aenter__(self) -> Self:

@@ -21,6 +21,7 @@ from skills_di import (
 from skills_di.errors import LimitExceeded, ScopeMismatch, UsageError
 from skills_di.events import HandedOff
 from skills_di.json_values import spelling
+from skills_di.stores import MemoryStore
 from skills_di.testing import ScriptedModel, call
 from tests.agent.scripts import assert_valid
 from tests.serving.office import (
@@ -407,3 +408,40 @@ async def test_a_handoff_is_refused_if_the_other_agent_sets_a_namesake_of_the_fi
     agent = worker(TRANSFER, echo, tools=[Bank().billing(tools=[choose]).as_handoff()], scopes=scopes)
     assert "the tool failed" in await agent.session("c").answer("Hi.")
     assert "two different implicits are named `account`" in caplog.text
+
+
+@pytest.mark.parametrize("how", ["as_tool", "as_handoff"])
+@pytest.mark.parametrize("around", [None, "declared", "loaded"])
+async def test_deleting_a_session_reaches_the_log_of_an_agent_that_a_loader_gave(worker, how, around):
+    log, loads, choose = MemoryStore(), [], Bank().tools[0]
+
+    async def specialists(source: str = IgnoreDepends(account), who: str = IgnoreDepends(employee)):
+        loads.append(who)
+        async with Bank().billing(call("choose"), "Chosen.", log=log) as billing:
+            yield getattr(billing, how)(name="ask") if source == "savings" else None
+
+    def tools():
+        ask = call("ask", question="Choose.") if how == "as_tool" else call("ask")
+        if around is None:
+            return [choose, IgnoreDepends(specialists)], ask
+        middle = SkillsAgent(model=ScriptedModel(ask, echo), tools=[IgnoreDepends(specialists)]).as_tool(name="billing")
+        return [choose, middle if around == "declared" else IgnoreDepends(lambda: middle)], ASK
+
+    for name in "ab":
+        given, ask = tools()
+        session = worker(call("choose"), "Ready.", ask, echo, tools=given).session(name, scopes=ANN)
+        assert [await session.answer("Hi.") for _ in range(2)] == ["Ready.", "Chosen."]
+    with pytest.raises(ScopeMismatch):
+        await worker(tools=tools()[0]).session("a", scopes=BOB).delete()
+    await worker(tools=tools()[0]).session("a", scopes=ANN).delete()
+    assert [entry.session_id for entry in log.logs()] == ["b"] and "bob" not in loads
+
+
+async def test_a_loader_that_fails_does_not_stop_a_deletion(worker, store, caplog):
+    def specialists():
+        raise RuntimeError("the tenant has left")
+
+    declared = Bank().billing(call("choose"), "Chosen.", log=(log := MemoryStore())).as_tool()
+    await worker(ASK, echo, tools=[declared]).session("c", scopes=ANN).answer("Hi.")
+    await worker(tools=[declared, IgnoreDepends(specialists)]).session("c", scopes=ANN).delete()
+    assert (store.sessions(), log.logs()) == ([], []) and "keeps its entries" in caplog.text
