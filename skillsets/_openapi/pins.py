@@ -7,12 +7,15 @@ arguments, and are put in their places here.
 
 import re
 from collections.abc import Collection, Iterator, Mapping
+from itertools import accumulate
 from typing import Any
 
 from skills_di import ToolError
 from skillsets._openapi.document import Node, Unusable, flag, mapping, sequence, text
 from skillsets._openapi.merging import Schemas
 from skillsets._openapi.operations import BODY, Operation
+
+_BETWEEN_PARTS = re.compile(r"[\[\].:]|__")
 
 
 def folded(name: str) -> str:
@@ -95,11 +98,18 @@ class PinnedFields:
 
 
 def _has_part_among(name: str, guarded: Collection[str]) -> bool:
-    return any(folded(part.strip()) in guarded for part in (name, *re.split(r"[\[\].]", name)))
+    """Parts that follow each other count together too: PHP reads `org.id`, `org id` and `org[id` as `org_id`."""
+    wanted = {"".join(_parts_of(each)) for each in guarded}
+    parts, longest = _parts_of(name), max(map(len, wanted), default=0)
+    return any(run in wanted for start in range(len(parts)) for run in accumulate(parts[start : start + longest]))
+
+
+def _parts_of(name: str) -> list[str]:
+    return [part for each in _BETWEEN_PARTS.split(name) if (part := folded("".join(each.split())))]
 
 
 def refuse_keys(keys: Collection[str], guarded: Collection[str]) -> None:
-    """In any spelling, and as a part of a form's `a[b]` or `a.b`, since servers differ in what they take."""
+    """In any spelling, and as a part of `a[b]`, `a.b`, `a:b` or `a__b`, since servers differ in what they take."""
     for key in keys:
         if _has_part_among(key, guarded):
             raise ToolError(f"{key!r:.100} is not yours to set. Nothing was sent. Leave it out.")

@@ -107,8 +107,9 @@ class Endpoint:
 
 
 def _refuse_reserved(names: list[str], taken: list[str]) -> None:
-    refuse_keys([name.partition("[")[0] for name in names], set(map(folded, taken)))
-    if "_method" in names:  # Rails, Laravel and Express take it for the request's method.
+    refuse_keys([name.partition("[")[0] if "]" in name else name for name in names], set(map(folded, taken)))
+    # Rails, Laravel and Express take it for the request's method. PHP drops leading spaces, and reads a dot as `_`.
+    if any(name.lstrip(" ") in ("_method", ".method") for name in names):
         refuse_keys(["_method"], ["method"])
 
 

@@ -334,3 +334,25 @@ async def test_a_patch_is_sent_as_a_type_that_takes_an_object_whatever_the_heade
     document = one(method="patch", request={"content": {kind: {"schema": {"type": "object"}} for kind in kinds}})
     sent = await sent_by(document, {"body": {"a": 1}}, headers={"Content-Type": "application/json"})
     assert sent.headers["content-type"] == kinds[1]
+
+
+@pytest.mark.parametrize("key", ["org.id", "org id", "org[id", "org.id[]", "org_id__in", "org_id:ne", "a[org][id]"])
+async def test_a_pinned_name_is_refused_as_any_server_would_read_it(key):
+    document = one(parameter("org_id"), parameter("more", schema={"type": "object"}))
+    assert "not yours to set" in await refused(document, {"more": {key: "other"}}, pin={"org_id": org})
+
+    document["paths"]["/y"] = {"get": {"operationId": "other", "parameters": [parameter(key)]}}
+    assert list(tools(document, pin={"org_id": org})) == ["act"]
+
+
+@pytest.mark.parametrize("key", ["api.key", "api key", "api[key", ".method", " _method"])
+async def test_a_reserved_name_is_refused_as_php_would_read_it(key):
+    schemes = {"key": {"type": "apiKey", "in": "query", "name": "api_key"}}
+    document = one(method="post", request=body({"type": "object"}, FORM), securitySchemes=schemes)
+    assert "not yours to set" in await refused(document, {"body": {key: "other"}})
+
+
+async def test_a_name_that_only_contains_a_pinned_one_is_the_models():
+    document = one(parameter("org_id"), parameter("more", schema={"type": "object"}))
+    sent = await sent_by(document, {"more": {"parent_org_id": 1, "org.name": 2}}, pin={"org_id": org})
+    assert sent.target == "/x?org_id=acme&parent_org_id=1&org.name=2"
