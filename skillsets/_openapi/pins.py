@@ -6,7 +6,8 @@ arguments, and are put in their places here.
 """
 
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
+from functools import partial
 from itertools import accumulate
 from typing import Any
 
@@ -58,6 +59,13 @@ def _field_names(schemas: Schemas, roots: list[Any]) -> Iterator[str]:
                 roots += [*properties.values(), schema.get("items"), schema.get("additionalProperties")]
 
 
+def pinned_value(arguments: Mapping[str, Any], name: str, *, is_json: bool = False) -> Any:
+    """One that looks left out might mean every tenant's data. Only JSON can tell an empty value from a missing one."""
+    if (value := arguments[name]) is None or (not is_json and value in ("", [], {})):
+        raise ToolError(f"No value is known for `{name}`, which the application sets.")
+    return value
+
+
 class PinnedFields:
     """Fills the `pinned` fields of the objects that a model sends, and refuses its own values for them."""
 
@@ -68,27 +76,29 @@ class PinnedFields:
         settings = {folded(name): loader for name, loader in _settings(operation, pin).items()}
         self._guarded = {name for name, loader in settings.items() if loader is not None} | set(map(folded, pinned))
 
-    def filled(self, value: Any, schema: Any, arguments: Mapping[str, Any]) -> Any:
+    def filled(self, value: Any, schema: Any, arguments: Mapping[str, Any], *, is_json: bool = False) -> Any:
         """A value of None stands for one that the model left out, which still gets the pinned fields at its top."""
-        filled = self._filled({} if value is None else value, [schema], arguments)
+        filled = self._filled(
+            {} if value is None else value, [schema], partial(pinned_value, arguments, is_json=is_json)
+        )
         return (filled or None) if value is None else filled
 
-    def _filled(self, value: Any, given: list[Any], arguments: Mapping[str, Any]) -> Any:
+    def _filled(self, value: Any, given: list[Any], pinned: Callable[[str], Any]) -> Any:
         if not isinstance(value, dict | list):
             return value
         forms = list({id(form): form for each in given for form in self._schemas.variants(each)}.values())
         if isinstance(value, list):
-            return [self._filled(item, [form.get("items") for form in forms], arguments) for item in value]
+            return [self._filled(item, [form.get("items") for form in forms], pinned) for item in value]
         refuse_keys([key for key in value if key not in self._free], self._guarded)
         filled = {}
         for key, item in value.items():
             inner = [mapping(form.get("properties")).get(key, form.get("additionalProperties")) for form in forms]
-            filled[key] = self._filled(item, inner, arguments)
+            filled[key] = self._filled(item, inner, pinned)
         # An alternative whose required fields are missing is not the one that the model chose.
         own = [self._schemas.merged(each) for each in given]
         for form in forms:
             if any(form is each for each in own) or self._fits(value, form):
-                filled |= {name: arguments[name] for name in self.names if name in mapping(form.get("properties"))}
+                filled |= {name: pinned(name) for name in self.names if name in mapping(form.get("properties"))}
         return filled
 
     def _fits(self, value: dict[str, Any], form: Node) -> bool:

@@ -8,11 +8,11 @@ from urllib.parse import parse_qsl, quote, unquote
 import httpx2
 
 from skills_di import File, ToolError
-from skillsets._openapi.bodies import is_plain_json
+from skillsets._openapi.bodies import Kind, is_plain_json
 from skillsets._openapi.destination import Destination, checked_headers, checked_url, keep_secret
 from skillsets._openapi.operations import BODY, Operation, Parameter
 from skillsets._openapi.paths import Paths
-from skillsets._openapi.pins import PinnedFields, folded, refuse_keys
+from skillsets._openapi.pins import PinnedFields, folded, pinned_value, refuse_keys
 from skillsets._openapi.replies import exchange
 from skillsets._openapi.styles import joined, pairs, path_text
 
@@ -72,9 +72,7 @@ class Endpoint:
 
     def _value(self, parameter: Parameter, arguments: Mapping[str, Any]) -> Any:
         if self._is_pinned(parameter.name):
-            if arguments[parameter.name] in (None, [], {}):  # Left out, it might mean every tenant's data.
-                raise ToolError(f"No value is known for `{parameter.name}`, which the application sets.")
-            return arguments[parameter.name]
+            return pinned_value(arguments, parameter.name)
         if parameter.argument is None:
             return None
         value = arguments.get(parameter.argument)
@@ -89,7 +87,7 @@ class Endpoint:
             # Many servers look for a parameter in the form before the query.
             spread = [key for name, item in value.items() if body.spreads(name, item) for key in item]
             _refuse_reserved([*value, *spread], taken)
-        return self.pins.filled(value, body.schema, arguments) if self.pins else value
+        return self.pins.filled(value, body.schema, arguments, is_json=body.kind is Kind.JSON) if self.pins else value
 
     def _query(self, values: list[tuple[Parameter, Any]], taken: list[str]) -> str:
         fields = []

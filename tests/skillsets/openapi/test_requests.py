@@ -356,3 +356,27 @@ async def test_a_name_that_only_contains_a_pinned_one_is_the_models():
     document = one(parameter("org_id"), parameter("more", schema={"type": "object"}))
     sent = await sent_by(document, {"more": {"parent_org_id": 1, "org.name": 2}}, pin={"org_id": org})
     assert sent.target == "/x?org_id=acme&parent_org_id=1&org.name=2"
+
+
+FILTER = record(org_id={}, city=STRING)
+
+
+@pytest.mark.parametrize("nothing", [None, "", []], ids=repr)
+@pytest.mark.parametrize(
+    "document",
+    [
+        one(parameter("org_id")),
+        one(parameter("org_id", "header")),
+        one(parameter("filter", schema=FILTER)),
+        one(parameter("filter", schema=FILTER, style="deepObject")),
+        posting(FILTER, FORM),
+        posting(FILTER, MULTIPART),
+    ],
+)
+async def test_an_empty_pin_fails_the_call_wherever_it_would_look_left_out(document, nothing):
+    assert "No value is known for `org_id`" in await refused(document, {}, pin={"org_id": lambda: nothing})
+
+
+async def test_a_pin_in_json_may_be_empty_but_not_none():
+    assert (await sent_by(posting(FILTER), {}, pin={"org_id": lambda: ""})).body == b'{"org_id":""}'
+    assert "No value is known for `org_id`" in await refused(posting(FILTER), {}, pin={"org_id": lambda: None})
