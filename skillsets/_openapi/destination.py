@@ -52,7 +52,7 @@ def destination_loader(base_url: Any, headers: Any) -> Callable[..., Destination
                     "Basic " + base64.b64encode(f"{url.username}:{url.password}".encode()).decode()
                 )
             url = url.copy_with(userinfo=b"")
-        keep_secret([*secrets, *_header_secrets(checked)])
+        keep_secret([*secrets, *header_secrets(checked)])
         return Destination(url, checked, pool)
 
     return destination
@@ -114,7 +114,7 @@ def checked_headers(given: Any) -> dict[str, str]:
     return headers
 
 
-def _header_secrets(headers: Mapping[str, str]) -> Iterator[str]:
+def header_secrets(headers: Mapping[str, str]) -> Iterator[str]:
     """A server that quotes a credential seldom quotes the whole header."""
     for name, value in headers.items():
         if _PUBLIC_HEADER.fullmatch(name):

@@ -1,20 +1,20 @@
 """`Endpoint`: turning the arguments of one operation's call into a request."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import parse_qsl, quote, unquote
 
 import httpx2
 
-from skills_di import File, ToolError
+from skills_di import File, ToolError, current_call
 from skillsets._openapi.bodies import Kind, is_plain_json
-from skillsets._openapi.destination import Destination, checked_headers, checked_url, keep_secret
+from skillsets._openapi.destination import Destination, checked_headers, checked_url, header_secrets, keep_secret
 from skillsets._openapi.operations import BODY, Operation, Parameter
 from skillsets._openapi.paths import Paths
 from skillsets._openapi.pins import PinnedFields, folded, pinned_value, refuse_keys
 from skillsets._openapi.replies import exchange
-from skillsets._openapi.styles import joined, pairs, path_text
+from skillsets._openapi.styles import as_text, joined, pairs, path_text
 
 _CONNECT_SECONDS = 10
 _LONGEST_ADDRESS = 32_000
@@ -28,9 +28,18 @@ class Endpoint:
     pins: PinnedFields | None
 
     async def call(self, arguments: Mapping[str, Any], destination: Destination, files: Sequence[File]) -> Any:
-        keep_secret([str(arguments[name]) for name in self.operation.credentials if self._is_pinned(name)])
+        keep_secret(list(self._pinned_secrets(arguments)))
         request = self._request(arguments, destination, files)
         return await exchange(destination.connections, request, writes=self.operation.writes)
+
+    def _pinned_secrets(self, arguments: Mapping[str, Any]) -> Iterator[str]:
+        """A security scheme's key, and any header or cookie but the tenant's own id, which its data is full of."""
+        for each in (each for each in self.operation.parameters if self._is_pinned(each.name)):
+            said, is_key = as_text(arguments[each.name]), each.name in self.operation.credentials
+            if is_key:
+                yield said
+            if each.place in ("header", "cookie") and (is_key or not _is_own_id(said)):
+                yield from header_secrets({each.name: said})
 
     def _request(self, arguments: Mapping[str, Any], destination: Destination, files: Sequence[File]) -> httpx2.Request:
         operation, base = self.operation, self._base(destination.url)
@@ -102,6 +111,10 @@ class Endpoint:
                 _refuse_reserved([name for name, _ in written if name != each.name], taken)
             fields += written
         return joined(fields)
+
+
+def _is_own_id(said: str) -> bool:
+    return said in map(as_text, current_call().identity.values())
 
 
 def _refuse_reserved(names: list[str], taken: list[str]) -> None:

@@ -380,3 +380,24 @@ async def test_an_empty_pin_fails_the_call_wherever_it_would_look_left_out(docum
 async def test_a_pin_in_json_may_be_empty_but_not_none():
     assert (await sent_by(posting(FILTER), {}, pin={"org_id": lambda: ""})).body == b'{"org_id":""}'
     assert "No value is known for `org_id`" in await refused(posting(FILTER), {}, pin={"org_id": lambda: None})
+
+
+@pytest.mark.parametrize(
+    ("document", "name", "value"),
+    [
+        (one(securitySchemes={"k": {"type": "apiKey", "in": "header", "name": "Key"}}), "Key", "Token a-key-of-acme"),
+        (one(parameter("Authorization", "header")), "Authorization", "Bearer a-key-of-acme"),
+        (one(parameter("X-Api-Key", "header")), "X-Api-Key", "a-key-of-acme"),
+        (one(parameter("session", "cookie")), "session", "a-key-of-acme"),
+    ],
+)
+async def test_a_pinned_header_is_as_secret_as_one_in_headers(document, name, value):
+    async with connected(document, reply(["a-key-of-acme"]), pin={name: lambda: value}) as (view, _):
+        assert (await view.call("act")).content == '["[hidden]"]'
+
+
+async def test_the_tenants_own_id_in_a_pinned_header_is_no_secret():
+    async with listening(reply(["acme-corporation"])) as api:
+        skill = OpenAPI(one(parameter("X-Org", "header")), base_url=api.url, pin={"X-Org": org})
+        async with Toolbox(skills=[skill], scopes=[org.bind("acme-corporation")]) as toolbox:
+            assert (await toolbox.call("act")).content == '["acme-corporation"]'
