@@ -1,6 +1,7 @@
 """`ChatApp`: its routes, and what each request does to a session."""
 
 import hashlib
+import math
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from typing import Literal
@@ -52,7 +53,8 @@ class ChatApp:
             connect shares the same chats.
         allowed_hosts: Host headers to accept besides loopback's, as `example.com`.
         allowed_origins: The sites whose pages may call it besides loopback's, as `https://example.com`.
-        body_bytes: A larger request is refused. By default there is room for one file of `Limits.file_bytes`.
+        body_bytes: A larger request is refused, and so is one that names more than this of the chat's files. By default
+            there is room for one file of `Limits.file_bytes`.
         message_chars: A message with more text is refused.
         keep_alive_seconds: How often a stream sends a comment, so that no proxy takes it for dead.
     """
@@ -81,7 +83,7 @@ class ChatApp:
         require_positive("message_chars", message_chars, whole=True)
         require_positive("keep_alive_seconds", keep_alive_seconds, whole=False)
         self._agent, self._protocol = agent, _PROTOCOLS[protocol]
-        self._message_chars, self._keep_alive = message_chars, keep_alive_seconds
+        self._body_bytes, self._message_chars, self._keep_alive = body_bytes, message_chars, keep_alive_seconds
         self._admission = Admission(
             view_of(agent.toolbox),
             identify=identify,
@@ -164,12 +166,14 @@ class ChatApp:
     async def _submit(self, submission: Submission, caller: Caller, root: str) -> EventStream:
         dialogue = Dialogue(await self._session(caller, submission.chat_id))
         address = Address(root, submission.chat_id, submission.run or "")
+        room: float = self._body_bytes
         if submission.regenerate is not None:
-            await _recall_question(dialogue, submission)
+            if await _recall_question(dialogue, submission):
+                room = math.inf
         elif submission.verdicts and submission.message_id is not None:
             await _choose_message_or_verdicts(dialogue, submission)
         if submission.message_id is not None:
-            question = await _question(dialogue, submission.message)
+            question = await _question(dialogue, submission.message, room)
             telling = await dialogue.ask(submission.message_id, question, again=submission.again, run=submission.run)
             writer = self._protocol.writer(telling.exchange, address)
             writer.begin()
@@ -201,8 +205,8 @@ def _allow(request: Request, *methods: str) -> None:
         raise HTTPException(405, f"This path takes {' or '.join(methods)}.", {"allow": ", ".join(methods)})
 
 
-async def _recall_question(dialogue: Dialogue, submission: Submission) -> None:
-    """To regenerate, ask what the server has. If the question never arrived, the client's is a new one."""
+async def _recall_question(dialogue: Dialogue, submission: Submission) -> bool:
+    """To regenerate, ask what the server has. False if the question never arrived, and the client's is a new one."""
     wanted = submission.regenerate
     for exchange in reversed(await dialogue.history()):
         if not wanted or exchange.id in wanted or exchange.reply_id in wanted:
@@ -211,9 +215,10 @@ async def _recall_question(dialogue: Dialogue, submission: Submission) -> None:
                 part if isinstance(part, str) else KeptFile(part["id"], part["media_type"], part["name"])
                 for part in exchange.question
             ]
-            return
+            return True
     if submission.message_id is None:
         raise OutOfStep("The chat has no such reply to make again.")
+    return False
 
 
 async def _choose_message_or_verdicts(dialogue: Dialogue, submission: Submission) -> None:
@@ -227,8 +232,16 @@ async def _choose_message_or_verdicts(dialogue: Dialogue, submission: Submission
         raise OutOfStep("A new message would deny the call that this request approves. Send the approval first.")
 
 
-async def _question(dialogue: Dialogue, message: Sequence[Given]) -> list[str | File]:
-    return [await _sent_again(dialogue, part) if isinstance(part, KeptFile) else part for part in message if part]
+async def _question(dialogue: Dialogue, message: Sequence[Given], room: float) -> list[str | File]:
+    """`room` bounds the files that it only names, or a few kilobytes could have the server load gigabytes."""
+    question: list[str | File] = []
+    for part in filter(None, message):
+        if isinstance(part, KeptFile):
+            part = await _sent_again(dialogue, part)
+            if (room := room - part.size) < 0:
+                raise HTTPException(413, "The files that this message names are larger than a request may be.")
+        question.append(part)
+    return question
 
 
 async def _sent_again(dialogue: Dialogue, wanted: KeptFile) -> File:

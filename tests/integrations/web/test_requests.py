@@ -318,3 +318,17 @@ async def test_a_file_that_is_sent_again_keeps_its_own_name_and_type(serve):
 
     assert (await chat.post(chat.body(question) | {"trigger": "regenerate-message"})).status_code == 200
     assert (await chat.stored())[2:] == ["[file: new.csv, text/csv, 3 bytes]", "> [file: new.csv, text/csv, 3 bytes]"]
+
+
+async def test_files_that_a_message_only_names_count_towards_its_size(serve):
+    chat, file = await serve(body_bytes=2500), File(b"x" * 1000, "text/csv")
+    await (await chat.session()).answer([file] * 3)
+    message = chat.with_file(f"/1/files/{file.id}")
+    key = "parts" if chat.is_vercel else "content"
+
+    assert (await chat.post(chat.body(message | {key: message[key] * 3}))).status_code == 413
+    assert len(await chat.stored()) == 2
+    if chat.is_vercel:  # The server's own question is asked again whatever its size.
+        question, _ = (await chat.client.get("/1", headers=ANN)).json()
+        assert (await chat.post(chat.body(question) | {"trigger": "regenerate-message"})).status_code == 200
+    assert (await chat.post(chat.body(message | {key: message[key] * 2}))).status_code == 200
