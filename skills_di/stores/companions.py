@@ -97,13 +97,15 @@ class CompanionBackend(DelegatingBackend):
         listings = self._owned_by(_owner("reviews", session_id))
         files = self._owned_by(_owner("files", session_id))
         deleted = self._store.delete(session_id, owner)
+        # Before anything that has to be read, and so may fail each time.
+        for companion in (*files, _stop(session_id)):
+            self._delete(companion)
         for listing in listings:
             for row in self._rows(listing):
                 review = _review(row.data["id"], row.data["group"])
                 if (kept := _as_review(self._rows(review))) and kept.review.session_id == session_id:
                     self._delete(review)
-        for companion in (*files, *listings, _stop(session_id)):
-            self._delete(companion)
+            self._delete(listing)
         return deleted
 
     def _owned_by(self, whose: str) -> list[_Companion]:

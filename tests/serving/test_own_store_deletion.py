@@ -50,3 +50,18 @@ async def test_a_deletion_that_failed_half_way_is_finished_by_the_next(filled):
     store.delete = delete
     await agent.session("c", scopes=ANN).delete()
     assert store.sessions() == []
+
+
+async def test_a_damaged_review_does_not_keep_the_files_of_a_deleted_session(filled):
+    store, agent = filled
+    read = store.read
+
+    def damaged(*arguments):
+        if (page := read(*arguments)) and page.rows[0].subject == "review":
+            raise StoreError("a row is damaged")
+        return page
+
+    store.read = damaged
+    with pytest.raises(StoreError):
+        await agent.session("c", scopes=ANN).delete()
+    assert len(store.sessions()) == 2
