@@ -1,9 +1,10 @@
 """What a model may say about a file, for its own session."""
 
 import hashlib
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -13,6 +14,8 @@ from skillsets._tables.table_file import TableFile
 
 #: The data table that holds a session's options, so that they are stored with it. Queries do not see it.
 OPTIONS_TABLE = "_table_options"
+_FORMAT = 1
+"""Of a row there. A reader skips rows of another, so raise it when `ReadOptions` gains a field."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +49,7 @@ class ReadOptions(BaseModel):
         given = self.model_dump(exclude_none=True)
         if given and file.format == "parquet":
             raise ToolError("A Parquet file has its own columns and types, and takes no options.")
-        settled = {one.name: value for one in fields(file) if (value := getattr(file, one.name)) != one.default}
+        settled = _settled(file)
         for name in "fill_down", "text_columns":
             given[name] = list(dict.fromkeys([*settled.pop(name, ()), *given.get(name, ())]))
         for name, value in given.items():
@@ -63,16 +66,22 @@ class ReadOptions(BaseModel):
 
 
 def store_options(data: DataTables, name: str, file: TableFile, options: ReadOptions) -> None:
-    data.publish(OPTIONS_TABLE, [{"file": _key(name, file), "options": options.model_dump(exclude_none=True)}])
+    row = {"format": _FORMAT, "file": _key(name, file), "options": options.model_dump(exclude_none=True)}
+    data.publish(OPTIONS_TABLE, [row])
 
 
 def stored_options(data: DataTables, files: Mapping[str, TableFile]) -> dict[str, ReadOptions]:
     """The latest options of each of these files that has any."""
-    latest = {row["file"]: row["options"] for row in data.get(OPTIONS_TABLE, [])}
+    latest = {row["file"]: row["options"] for row in data.get(OPTIONS_TABLE, []) if row.get("format") == _FORMAT}
     found = {name: latest.get(_key(name, file)) for name, file in files.items()} if latest else {}
     return {name: ReadOptions.model_validate(options) for name, options in found.items() if options}
 
 
+def _settled(file: TableFile) -> dict[str, Any]:
+    """Without defaults, so that a new field changes no stored key."""
+    return {one.name: value for one in fields(file) if (value := getattr(file, one.name)) != one.default}
+
+
 def _key(name: str, file: TableFile) -> str:
     """Options must not pass to another file that a later scope gives the same name. The hash hides the path."""
-    return hashlib.sha256(ascii((name, file)).encode()).hexdigest()
+    return hashlib.sha256(json.dumps([name, _settled(file)], sort_keys=True, default=str).encode()).hexdigest()

@@ -4,18 +4,25 @@ import io
 import json
 import struct
 import zipfile
+from dataclasses import dataclass
 
 import openpyxl
 import pytest
 
 from skills_di import File, SkillsAgent
 from skills_di.testing import ScriptedModel, call
-from skillsets import Tables, TablesEngine, tables_engine
+from skillsets import TableFile, Tables, TablesEngine, tables_engine
 from skillsets._tables import unpacking
+from skillsets._tables.options import ReadOptions, store_options, stored_options
 from tests.skillsets.asking import org
 
 UNKNOWN = "application/octet-stream"
 SHEET = "xl/worksheets/sheet1.xml"
+
+
+class Published(dict):
+    def publish(self, name, rows):
+        self.setdefault(name, []).extend(rows)
 
 
 def csv(text, name="sales.csv"):
@@ -130,3 +137,23 @@ async def test_a_file_that_is_small_only_while_packed_is_refused_and_hides_no_ot
     async with new_agent() as agent:
         ((bad, good),) = await results(agent, [File(make(), UNKNOWN, name), csv("n\n1\n")], call("list_tables"))
     assert cause in bad["error"] and good["row_count"] == 1
+
+
+def test_stored_options_outlast_a_new_field_of_table_file():
+    @dataclass(frozen=True)
+    class Later(TableFile):
+        comment: str | None = None
+
+    data = Published()
+    store_options(data, "visits", TableFile("/visits.csv", decimal=","), ReadOptions(day_first=True))
+    assert stored_options(data, {"visits": Later("/visits.csv", decimal=",")})["visits"].day_first is True
+    for other in (TableFile("/visits.csv"), TableFile("/other.csv", decimal=",")):
+        assert stored_options(data, {"visits": other}) == {}
+
+
+def test_options_in_a_later_format_are_skipped():
+    data, files = Published(), {"visits": TableFile("/visits.csv")}
+    store_options(data, "visits", files["visits"], ReadOptions(day_first=True))
+    [(name, [row])] = data.items()
+    data.publish(name, [row | {"format": 2, "options": {"comment": "#"}}])
+    assert stored_options(data, files) == {"visits": ReadOptions(day_first=True)}
