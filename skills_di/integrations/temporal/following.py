@@ -93,7 +93,9 @@ class Follower:
         """After a first `fetch`."""
         while True:
             for packed in self._report.events or ():
-                event = _ADAPTERS[packed["kind"]].validate_python(packed["fields"])
+                if (adapter := _ADAPTERS.get(packed["kind"])) is None:  # The worker runs a later release.
+                    continue
+                event = adapter.validate_python(packed["fields"])
                 if isinstance(event, TurnEnded):
                     yield event if output is None or event.pending else replace(event, output=output.read(event.output))
                     return
