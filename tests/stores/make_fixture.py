@@ -29,6 +29,7 @@ from skills_di.stores.backend import Checkpoint
 from skills_di.stores.sql.tables import REVISIONS, VERSION
 from skills_di.testing import ScriptedModel, call
 from tests.stores.kept_desk import fill_rows
+from tests.stores.kept_details import fill_details
 from tests.stores.kinds import Plain
 from tests.stores.samples import ANN, BOB, LONG, connect, review, said
 from tests.support.postgres import new_database, programs
@@ -98,6 +99,18 @@ def fill_companions(url):
     return add_extras(backend_of(Plain(open_store(url))))
 
 
+async def fill_companion_endings(url):
+    """A review that was withdrawn, one that expires, and a request to stop."""
+    backend = backend_of(Plain(open_store(url)))
+    lease, _ = await backend.acquire("endings", ANN, LONG, None, 0)
+    await backend.append(lease, said("a"))
+    await backend.add_review(lease, review("withdrawn", "endings"), GROUP, None)
+    await backend.add_review(lease, review("expired", "endings"), GROUP, 0.001)
+    await backend.withdraw_reviews(lease, ["withdrawn"])
+    await backend.ask_to_stop("endings", ANN)
+    await backend.close()
+
+
 def dump_sqlite(fill=fill):
     with tempfile.TemporaryDirectory() as folder:
         asyncio.run(fill(url := f"sqlite:///{folder}/store.db"))
@@ -121,6 +134,8 @@ if __name__ == "__main__":
         f"{NAMES[-1]}.postgresql.sql": dump_postgres,
         "companions-1.sqlite.sql": lambda: dump_sqlite(fill_companions),
         "rows-1.sqlite.sql": lambda: dump_sqlite(fill_rows),
+        "details-1.sqlite.sql": lambda: dump_sqlite(fill_details),
+        "companion-endings-1.sqlite.sql": lambda: dump_sqlite(fill_companion_endings),
     }
     for name, dump in dumps.items():
         if not (FORMATS / name).exists():

@@ -6,6 +6,7 @@ import pytest
 
 from skills_di import SkillsAgent
 from skills_di.errors import ScopeMismatch, StoreError
+from skills_di.records import Lease
 from skills_di.stores.adapting import backend_of
 from skills_di.stores.backend import Tail
 from skills_di.testing import ScriptedModel, call
@@ -94,6 +95,14 @@ async def test_files_reviews_and_checkpoints_are_there(url, opened):
 
 async def test_companion_sessions_are_there(sqlite_url, opened):
     await check_extras(backend_of(Plain(opened(restore(sqlite_url, "companions-1")))))
+
+
+async def test_companions_keep_how_reviews_ended_and_a_request_to_stop(sqlite_url, opened):
+    backend = backend_of(Plain(opened(restore(sqlite_url, "companion-endings-1"))))
+    reviews = await backend.reviews_of("endings", ANN)
+    assert {each.id: each.status for each in reviews} == {"withdrawn": "withdrawn", "expired": "expired"}
+    [(token,)] = sql(sqlite_url, "SELECT lease_token FROM skills_di_sessions WHERE id = 'endings'")
+    assert await backend.asked_to_stop([lease := Lease("endings", token)]) == {lease}
 
 
 async def check_extras(backend):
