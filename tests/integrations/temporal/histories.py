@@ -39,6 +39,10 @@ def _scrubbed(data):
     return [_scrubbed(item) for item in data] if isinstance(data, list) else data
 
 
+def as_line(run):
+    return json.dumps(_scrubbed(run.to_json_dict()), separators=(",", ":")) + "\n"
+
+
 async def _record(address, folder, model_url):
     from temporalio.client import Client
 
@@ -66,5 +70,4 @@ if __name__ == "__main__":
 
     with running_server(SMALL_HISTORIES) as (address, _), FakeOpenAI() as fake, tempfile.TemporaryDirectory() as folder:
         recorded = asyncio.run(_record(address, Path(folder), fake.url))
-    lines = (json.dumps(_scrubbed(run.to_json_dict()), separators=(",", ":")) + "\n" for run in recorded)
-    Path(__file__).with_name(f"histories_v{VERSION}.jsonl").write_text("".join(lines))
+    Path(__file__).with_name(f"histories_v{VERSION}.jsonl").write_text("".join(map(as_line, recorded)))

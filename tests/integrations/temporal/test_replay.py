@@ -8,7 +8,8 @@ import pytest
 from skills_di.agent import loop
 
 pytestmark = pytest.mark.temporal
-KEPT = [json.loads(line) for line in Path(__file__).with_name("histories_v1.jsonl").read_text().splitlines()]
+FILES = [Path(__file__).with_name(name) for name in ("histories_v1.jsonl", "histories_v1_serving.jsonl")]
+KEPT = [json.loads(line) for path in FILES for line in path.read_text().splitlines()]
 
 
 async def replay(recorded):
