@@ -1,4 +1,11 @@
 import json
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.support.kept import lost_from
 
 
 def test_it_shows_what_is_visible_hidden_and_unbound(cli):
@@ -190,3 +197,10 @@ box = Toolbox(skills=[ToolSearch(skills=[Shop], tools=[IgnoreDepends(lambda: ech
     assert "echo (reads, from a loader, listed once found)" in shown
     assert "load_skill (reads, not offered)" in shown
     assert "who <- customer" in shown.partition("  shelves ")[2]
+
+
+@pytest.mark.parametrize("kept", json.loads(Path(__file__).with_name("inspect_v1.json").read_text()))
+def test_json_still_has_all_that_format_1_had(cli, folder, kept):
+    shutil.copy(Path(__file__).with_name("desk.py"), folder)
+    without_line_numbers = re.sub(r'\.py:\d+"', '.py:0"', cli("inspect", "--json", *kept["arguments"]).out)
+    assert lost_from(kept["report"], json.loads(without_line_numbers)) == []

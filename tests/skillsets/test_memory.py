@@ -1,6 +1,4 @@
 import asyncio
-import sqlite3
-from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -11,7 +9,7 @@ from skills_di import SkillsAgent, Toolbox, scope
 from skills_di.errors import DeclarationError, StoreError
 from skills_di.testing import ScriptedModel, assert_hidden, call
 from skillsets import Memory, note_store, sql_notes
-from tests.skillsets.asking import ask, misdelivering, org, refusal, run_sql, user
+from tests.skillsets.asking import ask, engine_at, misdelivering, org, refusal, run_sql, user
 
 
 @pytest.fixture(params=["process", "sqlite", pytest.param("postgres", marks=pytest.mark.postgres)])
@@ -172,10 +170,12 @@ async def test_agents_that_open_a_new_database_at_once_share_its_notes(database_
     assert run_sql(database_url, "SELECT version FROM skills_di_notes_format") == [(1,)]
 
 
-async def test_format_1_is_still_read_and_written(tmp_path):
-    with closing(sqlite3.connect(tmp_path / "old.db")) as old:
-        old.executescript(Path(__file__).with_name("notes_v1.sql").read_text())
-    scopes = [{note_store: sql_notes(f"sqlite:///{tmp_path}/old.db")}, user.bind(1), org.bind("acme")]
+async def test_format_1_is_still_read_and_written(database_url):
+    name = "notes_v1.sql" if database_url.startswith("sqlite") else "notes_v1.postgresql.sql"
+    with engine_at(database_url) as engine, engine.begin() as old:
+        for statement in Path(__file__).with_name(name).read_text().split(";\n")[:-1]:
+            old.exec_driver_sql(statement)
+    scopes = [{note_store: sql_notes(database_url)}, user.bind(1), org.bind("acme")]
     async with Toolbox(skills=[Memory], scopes=scopes) as memory:
         note = {"id": "0123456789ab", "text": "café\0", "saved_at": "2026-12-25T04:00:00Z"}
         assert (await ask(memory, "list_notes"))["notes"] == [note]

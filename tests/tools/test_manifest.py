@@ -17,7 +17,7 @@ from skills_di.manifest import Manifest
 from skills_di.manifest.schema_changes import breaks
 from skills_di.stores import MemoryStore
 from skills_di.testing import ScriptedModel, call
-from tests.tools.versioned_tools import is_staff, patient, scoped_toolbox, toolbox, ward_tools
+from tests.tools.versioned_tools import is_staff, patient, reviewed_toolbox, scoped_toolbox, toolbox, ward_tools
 
 KEPT = Path(__file__).with_name("manifest_v1.json")
 
@@ -52,6 +52,13 @@ def test_the_kept_file_with_conditions_loaders_and_requirements_is_what_they_sti
         "rota": "is_staff",
         "retired": False,
     }
+
+
+def test_the_kept_file_with_reviews_is_what_they_still_give():
+    kept, current = KEPT.with_name("manifest_v1_reviewed.json"), Manifest.of(reviewed_toolbox())
+    assert Manifest.read(kept) == current
+    assert current.to_json() == kept.read_text()
+    assert [entry["review"] for entry in json.loads(kept.read_text())["tools"].values()] == ["always", "sometimes"]
 
 
 @pytest.mark.parametrize(

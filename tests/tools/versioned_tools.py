@@ -81,6 +81,15 @@ def scoped_toolbox():
     return Toolbox(tools=tools, skills=[IgnoreDepends(ward_tools)], require=[patient])
 
 
+def reviewed_toolbox():
+    """Pinned in `manifest_v1_reviewed.json`."""
+    tools = [
+        tool_method(name="close", review=True)(lambda: 1),
+        tool_method(name="waive", review=lambda: True)(lambda: 1),
+    ]
+    return Toolbox(tools=tools)
+
+
 if __name__ == "__main__":
     if "--after-other-tools" in sys.argv:
         # `typing` caches equal types, so these spellings would stand in for the ones above.
