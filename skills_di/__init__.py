@@ -8,12 +8,13 @@ from skills_di.agent.reviewers import Reviewers
 from skills_di.agent.session import Session
 from skills_di.errors import ApprovalRequired, SkillsError, ToolError
 from skills_di.files import File
+from skills_di.injection.blocks import scope
 from skills_di.injection.implicit import Implicit
 from skills_di.injection.inject import inject
 from skills_di.injection.lifetimes import lifetime
 from skills_di.injection.markers import Depends, IgnoreDepends
 from skills_di.injection.provider import Provider
-from skills_di.injection.scopes import Scopes, scope
+from skills_di.injection.scopes import Scopes
 from skills_di.limits import Limits
 from skills_di.messages import ToolCall
 from skills_di.tools.audit.logs import log_calls

@@ -10,7 +10,7 @@ from skills_di.errors import CastError, DeclarationError, UnboundError, UsageErr
 from skills_di.injection.callables.hints import function_behind
 from skills_di.injection.callables.signatures import EMPTY
 from skills_di.injection.running.supervision import load_sync
-from skills_di.injection.state import Override, Variable, current_scope
+from skills_di.injection.state import Override, PlainOverride, Variable, current_scope
 from skills_di.injection.values import references_of
 from skills_di.plain_arguments import require_values
 
@@ -83,7 +83,9 @@ class Implicit(Variable, Generic[T]):
         checked = self._caster.check(value)
         if self.identity and isinstance(value, bool) and not isinstance(checked, bool):
             raise CastError(f"the identity `{self.name}` was given a bool, which would pass for the id 0 or 1.")
-        return Override(self, checked)
+        binding: Override = PlainOverride()
+        binding.key, binding.target, binding.signature = self, checked, None
+        return binding
 
     def __repr__(self) -> str:
         flags = "".join(f", {flag}=True" for flag in ("identity", "secret") if getattr(self, flag))

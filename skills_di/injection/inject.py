@@ -17,7 +17,7 @@ from skills_di.injection.provider import Provider
 from skills_di.injection.running.run import Run
 from skills_di.injection.running.supervision import supervise
 from skills_di.injection.running.threads import changes
-from skills_di.injection.state import current_scope
+from skills_di.injection.state import scope_now
 
 F = TypeVar("F")
 REWRAP = "__skills_di_rewrap__"
@@ -77,7 +77,7 @@ def _function(injector: Injector) -> Callable[..., Any]:
     plan_for, direct = injector.plan, Purpose.DIRECT
 
     def wrapper(*args: Any, **kwargs: Any) -> Any:
-        scope = current_scope.get()
+        scope = scope_now()
         plan = plan_for(scope, direct, len(args), kwargs)
         return Run().call(plan, scope, args, kwargs) if plan.needs_run else plan.function(None, scope, args, kwargs)
 
@@ -88,7 +88,7 @@ def _coroutine(injector: Injector) -> Callable[..., Any]:
     plan_for, direct = injector.plan, Purpose.DIRECT
 
     async def wrapper(*args: Any, **kwargs: Any) -> Any:
-        scope = current_scope.get()
+        scope = scope_now()
         plan = plan_for(scope, direct, len(args), kwargs)
         if not plan.needs_run:
             return await plan.function(None, scope, args, kwargs)
@@ -106,7 +106,7 @@ def _coroutine(injector: Injector) -> Callable[..., Any]:
 
 def _generator(injector: Injector) -> Callable[..., Any]:
     def wrapper(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
-        run, scope = Run(), current_scope.get()
+        run, scope = Run(), scope_now()
         try:
             result = yield from injector.plan(scope, Purpose.DIRECT, len(args), kwargs).function(
                 run, scope, args, kwargs
@@ -121,7 +121,7 @@ def _generator(injector: Injector) -> Callable[..., Any]:
 
 def _async_generator(injector: Injector) -> Callable[..., Any]:
     async def wrapper(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
-        run, scope, failure = Run(), current_scope.get(), None
+        run, scope, failure = Run(), scope_now(), None
         try:
             inner = await injector.plan(scope, Purpose.DIRECT, len(args), kwargs).function(run, scope, args, kwargs)
             item = await anext(inner)
@@ -145,7 +145,7 @@ def _async_generator(injector: Injector) -> Callable[..., Any]:
 def _manager(injector: Injector) -> Callable[..., Any]:
     @contextmanager
     def wrapper(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
-        run, scope = Run(), current_scope.get()
+        run, scope = Run(), scope_now()
         try:
             with injector.plan(scope, Purpose.DIRECT, len(args), kwargs).function(run, scope, args, kwargs) as value:
                 yield value
@@ -159,7 +159,7 @@ def _manager(injector: Injector) -> Callable[..., Any]:
 def _async_manager(injector: Injector) -> Callable[..., Any]:
     @asynccontextmanager
     async def wrapper(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
-        run, scope, failure = Run(), current_scope.get(), None
+        run, scope, failure = Run(), scope_now(), None
         try:
             plan = injector.plan(scope, Purpose.DIRECT, len(args), kwargs)
             async with await plan.function(run, scope, args, kwargs) as value:

@@ -7,8 +7,9 @@ from typing import Any
 import fast_depends
 from fast_depends.core import CallModel, build_call_model
 
+from skills_di.injection.blocks import scope
 from skills_di.injection.callables.signatures import key_of
-from skills_di.injection.scopes import replacement, scope
+from skills_di.injection.scopes import replacement
 from skills_di.injection.state import Defaults, Loader, Override, Shape, current_scope, defaults_of
 
 

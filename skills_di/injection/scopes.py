@@ -1,18 +1,14 @@
-"""Reading a `scopes=` value, and `with scope(...)`."""
+"""Reading a `scopes=` value."""
 
 from collections.abc import Hashable, Iterable, Mapping
-from contextlib import AbstractContextManager
-from contextvars import Token
 from types import FunctionType
 from typing import Any, TypeAlias
 from weakref import WeakKeyDictionary
 
-from skills_di.errors import DeclarationError, ScopeMismatch, UsageError
+from skills_di.errors import DeclarationError
 from skills_di.injection.callables import signatures
 from skills_di.injection.callables.signatures import EMPTY, Signature, lifetime_of, name_of
-from skills_di.injection.secrets import Secrets
-from skills_di.injection.state import Defaults, Loader, Override, Scope, Variable, current_scope
-from skills_di.injection.values import snapshot
+from skills_di.injection.state import Defaults, Loader, Override, Variable
 
 _Item: TypeAlias = Mapping[Any, Loader] | tuple[Defaults, Loader, Loader] | Override
 Scopes: TypeAlias = _Item | Iterable[_Item]
@@ -84,47 +80,3 @@ def _collect(item: Any, found: list[Override]) -> None:
             f"scopes cannot hold a bare {type(item).__name__}. Each item is a mapping {{loader: replacement}}, "
             "a triple (skills_di.Provider, loader, replacement), or implicit.bind(value)."
         )
-
-
-def scope(scopes: Scopes) -> AbstractContextManager[None]:
-    """Override loaders and bind implicits for the length of a `with` block, in this context only.
-
-    Blocks nest, and the inner one wins. Implicits that are `.set` inside a block end with it.
-    """
-    return _Block(read_scopes(scopes))
-
-
-class _Block:
-    __slots__ = ("_overrides", "_token")
-
-    def __init__(self, overrides: tuple[Override, ...]) -> None:
-        self._overrides = overrides
-        self._token: Token[Scope] | None = None
-
-    def __enter__(self) -> None:
-        if self._token is not None:
-            raise UsageError("this scope is already open. Call scope(...) again for each `with`.")
-        outer = current_scope.get()
-        if outer.secrets is not None and outer.agent is None:
-            # A `log_calls` block may last as long as the process. It must not collect every request's secrets.
-            outer = outer.noting_in(Secrets(outer.secrets))
-        if outer.in_tool or outer.secrets is not None:
-            self._check(outer)
-        self._token = current_scope.set(outer.under(self._overrides, "tool" if outer.in_tool else "caller"))
-
-    def __exit__(self, *exception: object) -> None:
-        assert self._token is not None
-        current_scope.reset(self._token)
-        self._token = None
-
-    def _check(self, outer: Scope) -> None:
-        for override in self._overrides:
-            if not isinstance(key := override.key, Variable):
-                continue
-            if key.secret and override.signature is None and outer.secrets is not None:
-                outer.secrets.add(override.target)
-            entry = outer.entries.get(key) if key.identity and outer.in_tool else None
-            if entry is None:
-                continue
-            if override.signature is not None or snapshot(entry.override.target) != snapshot(override.target):
-                raise ScopeMismatch(f"a scope opened inside a tool cannot change the identity `{key.name}`.")

@@ -68,6 +68,23 @@ class Override:
         return "<override>"
 
 
+class PlainOverride(Override):
+    """What a server makes for each request: an implicit's value, or `lambda: value` in place of a plain function.
+
+    Its maker sets `key`, `target` and `signature`, since before Python 3.13 a call of `__init__` would double its cost.
+    It hides everything beneath it, so in a caller's `scope` block it can stand for its own `Entry`.
+    """
+
+    __slots__ = ()
+    __init__ = object.__init__
+    provider = needs = shapes = keeper = beneath = None
+    origin = "caller"
+
+    @property
+    def override(self) -> Override:
+        return self
+
+
 class Defaults:
     """The base of `Provider`, which holds its process-wide overrides."""
 
@@ -78,16 +95,19 @@ def defaults_of(provider: Defaults) -> dict[Hashable, Override]:
     return provider._defaults  # noqa: SLF001
 
 
-@dataclass(slots=True, eq=False)
 class Entry:
     """An override in effect. `beneath` is the one that it hides, which a replacement may itself depend on."""
 
-    override: Override
-    origin: str
-    """Who supplied it, for logs: the caller, the agent, the session, a tool or a provider."""
-    keeper: object
-    """The `Keeper` of the agent or session that supplied it, if one did."""
-    beneath: "Entry | None"
+    __slots__ = ("beneath", "keeper", "origin", "override", "target")
+
+    def __init__(self, override: Override, origin: str, keeper: object, beneath: "Entry | None") -> None:
+        self.override = override
+        self.target = override.target
+        self.origin = origin
+        """Who supplied it, for logs: the caller, the agent, the session, a tool or a provider."""
+        self.keeper = keeper
+        """The `Keeper` of the agent or session that supplied it, if one did."""
+        self.beneath = beneath
 
 
 class Shape:
@@ -170,5 +190,7 @@ class Scope:
 
 NO_SCOPE = Scope({}, Shape(private=False))
 current_scope: ContextVar[Scope] = ContextVar("skills_di.scope", default=NO_SCOPE)
+scope_now = current_scope.get
+"""For the hottest paths: calling a method of an imported name makes a bound method each time."""
 being_built: ContextVar[tuple[Any, ...]] = ContextVar("skills_di.being_built", default=())
 """The `Cell` of each long-lived value whose loader is running here, outermost first."""

@@ -175,16 +175,22 @@ _signatures: WeakKeyDictionary[Any, Signature] = WeakKeyDictionary()
 BARE = Signature(Kind.FUNCTION)
 _VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 _NOT_PLAIN = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+_NOT_PLAIN |= inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
 
 
 def is_bare(loader: Callable[..., Any]) -> bool:
     """A quick test for the `lambda value=value: value` that servers make for each request. Its signature is `BARE`."""
-    if type(loader) is not FunctionType or loader.__dict__ or loader.__annotations__:
+    if type(loader) is not FunctionType or loader.__dict__:
         return False
-    code, defaults = loader.__code__, loader.__defaults__ or ()
-    if code.co_argcount != len(defaults) or code.co_kwonlyargcount or code.co_flags & _NOT_PLAIN:
+    code = loader.__code__
+    if code.co_flags & _NOT_PLAIN or code.co_kwonlyargcount:
         return False
-    return not defaults or not any(isinstance(d, Dependant) or fastapi_params.is_marker(d) for d in defaults)
+    if not code.co_argcount:
+        return True
+    defaults = loader.__defaults__ or ()
+    if code.co_argcount != len(defaults) or loader.__annotations__:
+        return False
+    return not any(isinstance(default, Dependant) or fastapi_params.is_marker(default) for default in defaults)
 
 
 def signature_of(call: Callable[..., Any]) -> Signature:

@@ -81,7 +81,8 @@ class Writer:
 
         `then` names a function through which the result passes, on that same thread.
         """
-        text = f"{'await ' if kind is Kind.COROUTINE else ''}{function}({', '.join(arguments)})"
+        awaits = kind is Kind.COROUTINE and self._mode is not Mode.SYNC
+        text = f"{'await ' if awaits else ''}{function}({', '.join(arguments)})"
         text = f"{then}({text})" if then else text
         return f"await run.block(lambda: {text})" if kind is Kind.FUNCTION and self._threaded(blocking) else text
 
@@ -126,7 +127,7 @@ class Writer:
     def _target(self, target: Any) -> str:
         if not isinstance(target, Slot):
             return self.constant(target)
-        return f"scope.entries[{self.constant(target.key)}]{'.beneath' * target.depth}.override.target"
+        return f"scope.entries[{self.constant(target.key)}]{'.beneath' * target.depth}.target"
 
     def _input(self, loader: Node, parameter: Parameter, below: Node) -> str:
         value = self.value(below)
@@ -138,7 +139,8 @@ class Writer:
         caster = Caster(parameter.hint, f"parameter `{parameter.name}` of `{function}`")
         if object in caster.classes or (parameter.marker is not None and not parameter.marker.cast):
             return value
-        classes, convert = self.constant(caster.classes), self.constant(caster.convert)
+        classes = self.constant(caster.classes[0] if len(caster.classes) == 1 else caster.classes)
+        convert = self.constant(caster.convert)
         return f"({value} if isinstance({value}, {classes}) else {convert}({value}))"
 
     def _parameter(self, parameter: Parameter, node: Node) -> str:

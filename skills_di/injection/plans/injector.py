@@ -16,8 +16,11 @@ from skills_di.injection.plans.exposure import refuse_exposure
 from skills_di.injection.plans.graph import Kept, Node, Resolver, Source
 from skills_di.injection.state import Defaults, Loader, Scope, Shape, Variable, remember
 
+_SPELLED_OUT = 8
 
-class Purpose(enum.Enum):
+
+class Purpose(enum.IntEnum):
+    # A plain Enum is slow to hash, and this one is hashed for each call.
     DIRECT = enum.auto()
     """Python code calls the function, and may pass any parameter."""
     TOOL = enum.auto()
@@ -93,10 +96,13 @@ class Injector:
     def plan(self, scope: Scope, purpose: Purpose, positional: int, names: Iterable[str]) -> Plan:
         """The plan for a call with this many positional arguments and these keywords."""
         shape = scope.shape
+        key: tuple[Hashable, ...]
         if shape.private:
-            cache, key = shape.plans, (self, purpose._value_, positional, *names)
+            cache, key = shape.plans, (self, purpose, positional)
         else:
-            cache, key = self._plans, (shape, purpose._value_, positional, *names)
+            cache, key = self._plans, (shape, purpose, positional)
+        if names:
+            key += tuple(names)
         plan: Plan | None = cache.get(key)
         if plan is None or plan.epoch != Shape.epoch:
             remember(cache, key, plan := self._compile(scope, purpose, positional, tuple(names)))
@@ -131,7 +137,7 @@ class Injector:
         """Raise `UnboundError` if a hidden parameter cannot be supplied; return the kept values that they need."""
         shape = scope.shape
         cache, owner = (shape.plans, self) if shape.private else (self._requirements, shape)
-        key = (owner, "requirements", purpose._value_, positional, *names)
+        key = (owner, "requirements", purpose, positional, *names)
         epoch, needed = cache.get(key, (-1, []))
         if epoch != Shape.epoch:
             epoch, needed = Shape.epoch, self._find_requirements(scope, purpose, positional, names)
@@ -188,6 +194,10 @@ class Injector:
             raise chains.unbound(self.subject, node.name, node.chain)
 
     def _mode(self, purpose: Purpose, nodes: list[Node]) -> Mode:
+        if purpose is Purpose.DIRECT and self.signature.kind is Kind.COROUTINE and self._then is None:
+            # With nothing to await or to clean up, the plan can hand back the function's own coroutine.
+            is_plain = all(n.kind is Kind.FUNCTION and not n.blocking and n.source is not Source.KEPT for n in nodes)
+            return Mode.SYNC if is_plain else Mode.ASYNC
         if self.signature.kind.is_async or purpose is Purpose.HOOK:
             return Mode.ASYNC
         awaited = next((node for node in nodes if node.kind.is_async), None)
@@ -200,7 +210,8 @@ class Injector:
     def _arguments(
         self, writer: Writer, purpose: Purpose, positional: int, names: tuple[str, ...], values: dict[str, str]
     ) -> list[str]:
-        arguments = ["*args"] if positional else []
+        # `*args` would make Python build a dict of the keywords for each call.
+        arguments = list(map(writer.argument, range(positional))) if positional <= _SPELLED_OUT else ["*args"]
         keywords = dict.fromkeys(names)
         for parameter in self.signature.parameters:
             name = parameter.name

@@ -10,7 +10,7 @@ from temporalio import activity
 
 from skills_di.agent.hosting import AgentRuntime, RunningTurn, StoredConversation, Turn
 from skills_di.errors import UsageError
-from skills_di.injection.scopes import scope
+from skills_di.injection.blocks import scope
 from skills_di.integrations.temporal import steps
 from skills_di.integrations.temporal.bindings import to_override
 from skills_di.integrations.temporal.failures import to_failure
