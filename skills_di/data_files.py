@@ -2,7 +2,6 @@
 
 import json
 import os
-import tomllib
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
@@ -20,6 +19,8 @@ def read_json(path: FilePath) -> Any:
 
 
 def read_toml(path: FilePath) -> Any:
+    import tomllib
+
     return _read(path, "TOML", tomllib.loads)
 
 

@@ -1,7 +1,6 @@
 """`File`: a picture, a document or any other bytes that pass between a user, a tool and a model."""
 
 import hashlib
-import mimetypes
 import os
 import re
 from collections.abc import Callable, Mapping
@@ -155,6 +154,8 @@ def _true_type(data: bytes, declared: object, name: str | None) -> str:
 
 
 def _guess(name: str) -> str:
+    import mimetypes
+
     media_type, compression = mimetypes.guess_type(name)
     return media_type if media_type and not compression else _UNKNOWN
 

@@ -30,7 +30,7 @@ from skills_di.tools.catalog import Catalog
 from skills_di.tools.offer import Offer
 
 
-@dataclass(kw_only=True, eq=False)
+@dataclass(kw_only=True, eq=False, repr=False)
 class AgentRuntime:
     name: str
     catalog: Catalog

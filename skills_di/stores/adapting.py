@@ -1,7 +1,6 @@
 """Finding the `Backend` through which an agent uses a store."""
 
 from skills_di.stores.backend import Backend, HasBackend
-from skills_di.stores.companions import CompanionBackend
 from skills_di.stores.memory import MemoryStore, state_of
 from skills_di.stores.memory_backend import CheckpointingMemoryBackend, MemoryBackend
 from skills_di.stores.protocol import Store
@@ -25,5 +24,7 @@ def backend_of(store: Store) -> Backend:
         same_rows = kind.read is MemoryStore.read and kind.append is MemoryStore.append
         inner = CheckpointingMemoryBackend(store, state) if same_rows else MemoryBackend(store, state)
     else:
+        from skills_di.stores.companions import CompanionBackend
+
         inner = CompanionBackend(store)
     return ThreadedBackend(inner, _THREADS, _RENEWING)

@@ -12,7 +12,7 @@ from skills_di.stores.locks import ProcessLock
 from skills_di.stores.refusals import check_id, lease_lost, not_yours
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class KeptReview:
     review: Review
     group: str
@@ -26,7 +26,7 @@ class KeptReview:
         return self.review
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Extras:
     """What few sessions need, so that the others do not pay for it."""
 
@@ -37,7 +37,7 @@ class Extras:
     indexed: int = 0
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class KeptSession:
     owner: str
     epoch: str

@@ -1,6 +1,5 @@
 """`Offer`: the tools and instructions of one scope. Everything lists and finds tools through one."""
 
-import difflib
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, MutableMapping, Sequence
 from functools import cached_property
 from itertools import pairwise
@@ -299,6 +298,8 @@ def _letter_pairs(name: str) -> frozenset[tuple[str, str]]:
 
 
 def unknown_tool(name: str, offered: Iterable[str]) -> ToolError:
+    import difflib
+
     nearest = difflib.get_close_matches(name[:100], offered, n=5, cutoff=0)
     hint = f"The nearest names are: {', '.join(nearest)}." if nearest else "No tools are available."
     return ToolError(f"There is no tool named `{name[:100]}`. {hint}")

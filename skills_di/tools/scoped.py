@@ -27,7 +27,7 @@ _PLAIN = {Tool, FunctionType}
 """Items that are the same tool whenever they are given."""
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class _Given:
     """One item of a loader's value."""
 
@@ -42,7 +42,7 @@ class _Given:
         return self.bundle
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class _Value:
     """A loader's value, once it is read."""
 

@@ -6,7 +6,6 @@ from typing import Any, Unpack
 from skills_di.data_files import FilePath
 from skills_di.errors import DeclarationError
 from skills_di.tools.blueprint import Blueprint
-from skills_di.tools.kinds.code import code_blueprint
 from skills_di.tools.kinds.function import function_blueprint
 from skills_di.tools.kinds.schema import (
     Entry,
@@ -112,6 +111,8 @@ class Tool:
             options: As for `from_schema`. `timeout` is 5 seconds unless set, sleep and tool calls included. The tool
                 is a view action unless one of `tools` may write.
         """
+        from skills_di.tools.kinds.code import code_blueprint
+
         return Tool(code_blueprint(source, inject or {}, blueprints_of(tools), memory, options))
 
     @property

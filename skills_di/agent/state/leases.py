@@ -19,7 +19,7 @@ POLL_SECONDS = 0.5
 """How often a running turn looks for a request to stop. A shorter turn never does."""
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class _Held:
     stops: list[Callable[[], None]]
     """One for each holder. The calls of one reply may be separate steps of a Temporal worker."""

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any, NamedTuple, Self
 
-import anyio.lowlevel
+import anyio
 
 from skills_di.agent.choice import vendor_of
 from skills_di.agent.loop import OpenCall, Progress, Status, run_turn
@@ -129,8 +129,10 @@ class Turn:
                 with suppress(SessionConflict, StoreError), anyio.CancelScope(shield=True):
                     await self.abort(error)
                 if isinstance(error, asyncio.CancelledError):
+                    from anyio.lowlevel import checkpoint_if_cancelled
+
                     # anyio knows its own cancellation by a message that `gather` may drop. This raises it afresh.
-                    await anyio.lowlevel.checkpoint_if_cancelled()
+                    await checkpoint_if_cancelled()
                 raise
         return self.answer()
 

@@ -18,7 +18,7 @@ NOT_LOADED: Any = object()
 _LOGGERS = ("logging", "structlog", "loguru")
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class _Read:
     value: Any
     state: Hashable

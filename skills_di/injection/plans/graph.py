@@ -129,7 +129,7 @@ class _Found(NamedTuple):
     """None for a provider's default."""
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Resolver:
     """Builds the nodes for one function under one scope. It reads the scope's shape, never its values."""
 

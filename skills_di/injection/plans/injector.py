@@ -31,7 +31,7 @@ class Purpose(enum.IntEnum):
     """The framework calls it on the event loop. Like a loader, it takes only the arguments that it names."""
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Plan:
     function: Callable[..., Any]
     mode: Mode

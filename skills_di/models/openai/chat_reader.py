@@ -19,7 +19,7 @@ _TAGGED_CALL = re.compile(r"\s*<function=([\w-]{1,64})[>=\s]*(.*)", re.DOTALL)
 _GROWING_DETAILS = {"reasoning.text": "text", "reasoning.summary": "summary"}
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class _Draft:
     """A tool call whose parts are still arriving."""
 

@@ -23,7 +23,7 @@ _UNUSABLE_FILE = r"image|pdf|document|\bfile|media|multimodal|vision|content.{0,
 _LONGEST_COMPLAINT = 2000
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Attempt:
     endpoint: Endpoint
     name: str

@@ -27,7 +27,7 @@ from skills_di.tools.results import Effects
 OnProgress = Callable[[ToolProgress], object]
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Active:
     """What the code that runs in a frame can find out about its surroundings: a tool's body, or a hook."""
 
