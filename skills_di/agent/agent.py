@@ -10,7 +10,6 @@ from typing import Any, Self, TypeVar, overload
 from typing_extensions import TypeForm
 
 from skills_di.agent.choice import ModelChoice
-from skills_di.agent.delegation import agent_blueprint, handoff_blueprint
 from skills_di.agent.prompts import read_prompt
 from skills_di.agent.reviewers import Inbox, Reviewers
 from skills_di.agent.runtime import AgentRuntime
@@ -274,6 +273,8 @@ class SkillsAgent:
         read-only mode and policy, and adds to the caller's usage. Its own calls that need approval are refused, unless
         `pause` is True: then they pause the caller's turn, and its calls join the caller's stream.
         """
+        from skills_di.agent.delegation import agent_blueprint
+
         require_values(functions_are_values=True, output=output)
         require_values(pause=pause)
         access = Access.VIEW if self._agent_runtime.tool_runtime.read_only else Access.DELEGATE
@@ -297,6 +298,8 @@ class SkillsAgent:
         The history, owner, scope and store carry over, and the first agent's policy and read-only mode still hold. The
         prompt, tools and model become this agent's. By default the tool is named `transfer_to_` and this agent's name.
         """
+        from skills_di.agent.delegation import handoff_blueprint
+
         options = Options(
             access=Access.DELEGATE,
             name=name,

@@ -8,7 +8,6 @@ from typing import Any, Self, TypeVar, overload
 
 from typing_extensions import TypeForm
 
-from skills_di.agent.erasure import logs_of
 from skills_di.agent.following import follow, last_events, stop_elsewhere
 from skills_di.agent.runtime import AgentRuntime
 from skills_di.agent.settings import config_row
@@ -261,6 +260,8 @@ class Session:
 
     async def delete(self) -> None:
         """Close the session, and remove its rows and logs."""
+        from skills_di.agent.erasure import logs_of
+
         # Without reading, so that a damaged session can be deleted. The store checks the owner.
         with await self._hold(read=False) as (conversation, identity):
             async with logs_of(self._agent, conversation, identity, self._overrides) as logs:

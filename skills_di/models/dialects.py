@@ -1,7 +1,7 @@
 """What differs between servers that speak the same API, and which servers differ how."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
@@ -10,20 +10,62 @@ from skills_di.errors import UsageError
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Dialect:
-    """How a server departs from its API's usual form. The defaults suit a server of which nothing is known."""
+    """How a server departs from its API's usual form. A field left at None stays as the host and the model suggest.
 
-    token_limit: Literal["max_completion_tokens", "max_tokens"] = "max_completion_tokens"
-    """Chat: the field that the server reads."""
-    default_max_tokens: int = 16_384
-    """Messages: the limit that is sent when none is set, since that API demands one."""
-    output_format: Literal["json_schema", "json_object", "none"] = "json_schema"
-    """Chat and Messages: the most that the server can enforce of a typed answer."""
-    format_with_tools: bool = False
-    """Chat: the model can still call a tool while a response format is set."""
-    stream_options: bool = True
-    """Chat: a stream's usage must be asked for."""
+    Attributes:
+        temperature: The model takes a temperature.
+        files: The model can be shown images and PDFs.
+        alternate_roles: The user and the assistant must take turns, and the user begins.
+        call_id: A pattern for the call ids that the server takes. Any other is replaced with nine letters and digits.
+        output_format: Chat and Messages: the most that the server can enforce of a typed answer.
+        token_limit: Chat: the name of the field that limits a reply's tokens.
+        format_with_tools: Chat: the model can still call a tool while a response format is set.
+        stream_options: Chat: a stream reports its usage only if asked to.
+        max_tools: Chat: more tools than this are refused before anything is sent.
+        cache_control: Messages: the server takes marks for its prompt cache.
+        default_max_tokens: Messages: the limit that is sent when none is set, since that API demands one.
+    """
+
+    temperature: bool | None = None
+    files: bool | None = None
+    alternate_roles: bool | None = None
+    call_id: str | None = None
+    output_format: Literal["json_schema", "json_object", "none"] | None = None
+    token_limit: Literal["max_completion_tokens", "max_tokens"] | None = None
+    format_with_tools: bool | None = None
+    stream_options: bool | None = None
     max_tools: int | None = None
-    """Chat: more tools than this are refused before anything is sent."""
+    cache_control: bool | None = None
+    default_max_tokens: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.token_limit not in (None, "max_completion_tokens", "max_tokens"):
+            raise UsageError(f'token_limit is "max_completion_tokens" or "max_tokens", not {self.token_limit!r}.')
+        if self.output_format not in (None, "json_schema", "json_object", "none"):
+            raise UsageError(f'output_format is "json_schema", "json_object" or "none", not {self.output_format!r}.')
+        try:
+            re.compile("" if self.call_id is None else self.call_id)
+        except (re.error, TypeError) as error:
+            raise UsageError(f"call_id is not a regular expression: {error}.") from error
+
+
+class FullDialect(NamedTuple):
+    """A `Dialect` with every field settled. The defaults suit a server of which nothing is known.
+
+    Its last fields are single vendors' quirks, which may go away, so they are not public.
+    """
+
+    temperature: bool = True
+    files: bool = True
+    alternate_roles: bool = True
+    call_id: str = ".+"
+    output_format: str = "json_schema"
+    token_limit: str = "max_completion_tokens"
+    format_with_tools: bool = False
+    stream_options: bool = True
+    max_tools: int | None = None
+    cache_control: bool = True
+    default_max_tokens: int = 16_384
     replayed: tuple[str, ...] = ("reasoning_content", "reasoning_details", "extra_content")
     """Chat: the fields of a reply, and of its calls, that go back to the same model."""
     calls_need_reasoning: bool = False
@@ -34,28 +76,6 @@ class Dialect:
     """Only the assistant may speak after a tool's result, so on Chat not even its files can follow directly."""
     developer_item: bool = False
     """Responses: the system prompt goes as the first item, because `instructions` would not be cached."""
-    cache_control: bool = True
-    """Messages: the server takes marks for its prompt cache."""
-    alternate_roles: bool = True
-    """The user and the assistant must take turns, and the user begins."""
-    call_id: str = ".+"
-    """A pattern for the ids that the server takes. Any other is replaced with nine letters and digits."""
-    temperature: bool = True
-    """The model takes a temperature."""
-    files: bool = True
-    """The model can be shown images and PDFs."""
-
-    def __post_init__(self) -> None:
-        if self.token_limit not in ("max_completion_tokens", "max_tokens"):
-            raise UsageError(f'token_limit is "max_completion_tokens" or "max_tokens", not {self.token_limit!r}.')
-        if self.output_format not in ("json_schema", "json_object", "none"):
-            raise UsageError(f'output_format is "json_schema", "json_object" or "none", not {self.output_format!r}.')
-        if isinstance(self.replayed, str):
-            raise UsageError(f"replayed is a tuple of fields' names, such as ({self.replayed!r},).")
-        try:
-            re.compile(self.call_id)
-        except (re.error, TypeError) as error:
-            raise UsageError(f"call_id is not a regular expression: {error}.") from error
 
 
 class _Row(NamedTuple):
@@ -69,7 +89,7 @@ class _Row(NamedTuple):
 
 
 _OLD_LIMIT = {"token_limit": "max_tokens"}
-_PLAIN_REASONING = {"replayed": (*Dialect().replayed, "reasoning")}
+_PLAIN_REASONING = {"replayed": (*FullDialect().replayed, "reasoning")}
 
 # Every row that matches applies, and a later one wins.
 _TABLE = (
@@ -139,11 +159,14 @@ def checked_dialect(given: object) -> Dialect | str | None:
 
 
 @lru_cache(maxsize=512)
-def dialect_for(server: str, model: str, vendor: str | None = None) -> Dialect:
-    """The dialect of a model at `host:port`. A `vendor` stands in for the server."""
+def dialect_for(server: str, model: str, given: Dialect | str | None = None) -> FullDialect:
+    """The dialect of a model at `host:port`. A vendor's name stands in for the server, and a `Dialect` goes on top."""
+    vendor = given if isinstance(given, str) else None
     differences: dict[str, Any] = {}
     for row in _TABLE:
         serves = row.vendor == vendor if vendor else row.server and re.search(rf"(^|[.-])({row.server})$", server)
         if serves or (row.model and re.match(row.model, model)):
             differences |= row.differences
-    return Dialect(**differences)
+    if isinstance(given, Dialect):
+        differences |= {name: value for name, value in asdict(given).items() if value is not None}
+    return FullDialect(**differences)

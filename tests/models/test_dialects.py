@@ -10,7 +10,7 @@ from skills_di.errors import DeclarationError, ModelError, UsageError
 from skills_di.messages import ModelCall, ModelReply, ToolDefinition
 from skills_di.models import AnthropicMessages, Dialect, OpenAIChat, OpenAIResponses
 from skills_di.models.default import DEFAULT_NAME, default_model
-from skills_di.models.dialects import dialect_for
+from skills_di.models.dialects import FullDialect, dialect_for
 from tests.models.asking import CLOSED, COUNT, answered, ask, user
 from tests.support.api_rules import require
 from tests.support.fake_openai import FakeOpenAI, Raw, failure, script, sse
@@ -38,12 +38,12 @@ USE_RESPONSES = "Function tools are not supported in /v1/chat/completions. To us
     ],
 )
 def test_a_host_chooses_its_vendors_dialect(server, vendor):
-    assert dialect_for(server, "m") == dialect_for("gateway:80", "m", vendor) != Dialect()
+    assert dialect_for(server, "m") == dialect_for("gateway:80", "m", vendor) != FullDialect()
 
 
 @pytest.mark.parametrize("name", ["m", "deepseek-r1:8b", "deepseek/deepseek-chat", "gpt-oss-120b", "claude-sonnet-4-5"])
 def test_any_other_server_is_spoken_to_plainly(name):
-    assert dialect_for("api.deepseek.com.example:443", name) == Dialect()
+    assert dialect_for("api.deepseek.com.example:443", name) == FullDialect()
 
 
 @pytest.mark.parametrize(
@@ -208,11 +208,16 @@ async def test_a_server_with_only_chat_keeps_working(fake, monkeypatch):
         (lambda: OpenAIChat("m", dialect="deep"), UsageError, "one of anthropic, cerebras, deepseek"),
         (lambda: OpenAIChat("m", dialect=lambda: "groq"), DeclarationError, "not a loader"),
         (lambda: Dialect(token_limit="limit"), UsageError, "token_limit is"),
-        (lambda: Dialect(output_format=None), UsageError, "output_format is"),
-        (lambda: Dialect(replayed="reasoning"), UsageError, "a tuple"),
+        (lambda: Dialect(output_format="xml"), UsageError, "output_format is"),
         (lambda: Dialect(call_id="["), UsageError, "not a regular expression"),
     ],
 )
 def test_a_bad_dialect_is_refused_at_once(make, error, words):
     with pytest.raises(error, match=words):
         make()
+
+
+def test_a_given_dialect_changes_only_the_fields_that_it_sets():
+    detected = dialect_for("api.mistral.ai:443", "m")
+    assert dialect_for("api.mistral.ai:443", "m", Dialect(files=False)) == detected._replace(files=False) != detected
+    assert dialect_for("api.mistral.ai:443", "m", Dialect(stream_options=True)).stream_options is True

@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 
 from skills_di.errors import ModelError
 from skills_di.messages import ModelCall, ModelReply, ModelRequest, Usage
-from skills_di.models import AnthropicMessages, Dialect, OpenAIChat, OpenAIResponses
+from skills_di.models import AnthropicMessages, OpenAIChat, OpenAIResponses
+from skills_di.models.dialects import FullDialect
 from skills_di.models.http.sse import EventSplitter
 from skills_di.models.served.attempt import Attempt
 from tests.models.asking import ask
@@ -225,7 +226,9 @@ RESPONSE = {
 def test_every_malformed_shape_is_a_well_typed_reply_or_a_model_error(api, document, frame):
     model, outcomes = api("m", base_url="http://127.0.0.1"), set()
     for mutant in mutants(document):
-        reader = model._reader(Attempt(model._destination._fixed, "m", Dialect(), ModelRequest(messages=[]), [].append))
+        reader = model._reader(
+            Attempt(model._destination._fixed, "m", FullDialect(), ModelRequest(messages=[]), [].append)
+        )
         try:
             reader.receive(frame.format(json.dumps(mutant)).encode())
             reply = reader.reply()

@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import Any
 
 from skills_di.messages import Message, ModelRequest
-from skills_di.models.dialects import COMPLAINTS, Dialect
+from skills_di.models.dialects import COMPLAINTS, FullDialect
 from skills_di.models.history import sendable
 from skills_di.models.http.failures import Rejection
 from skills_di.models.protocol import OnText
@@ -27,7 +27,7 @@ _LONGEST_COMPLAINT = 2000
 class Attempt:
     endpoint: Endpoint
     name: str
-    dialect: Dialect
+    dialect: FullDialect
     request: ModelRequest
     on_text: OnText | None
     replays: bool = True
@@ -59,7 +59,7 @@ class Attempt:
                 yield replace(self, request=replace(self.request, output_schema=None))
             for subject, verdict, differences in COMPLAINTS:
                 if re.search(subject, complaint) and re.search(verdict, complaint):
-                    yield replace(self, dialect=replace(self.dialect, **differences))
+                    yield replace(self, dialect=self.dialect._replace(**differences))
             if re.search(_THINKING_IS_MISSING, complaint):
                 yield replace(self, thinks=False, replays=False)
             elif re.search(_STALE_REASONING, complaint):

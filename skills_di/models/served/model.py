@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 from skills_di.errors import ModelError, UsageError
 from skills_di.injection.settings import Setting, is_loader
 from skills_di.messages import ModelReply, ModelRequest
-from skills_di.models.dialects import Dialect, checked_dialect, dialect_for
+from skills_di.models.dialects import Dialect, FullDialect, checked_dialect, dialect_for
 from skills_di.models.http.failures import Rejection
 from skills_di.models.origin import server_of, vendor_of
 from skills_di.models.protocol import Model, OnText
@@ -54,7 +54,7 @@ class ServedModel(ABC):
         if is_loader(dialect):
             raise takes_no_loader("dialect=")
         self._name, self._dialect = name, checked_dialect(dialect)
-        self._learned: dict[tuple[str, str], Dialect] = {}
+        self._learned: dict[tuple[str, str], FullDialect] = {}
         """By URL and model's name, the dialects that servers have shown by refusing a request."""
         self._destination = Destination(name, self._vendor, self._path, base_url, api_key, client)
         self._settings = dict(settings or {})
@@ -77,9 +77,7 @@ class ServedModel(ABC):
 
     async def _ask(self, endpoint: Endpoint, request: ModelRequest, on_text: OnText | None) -> ModelReply:
         name = request.config.get("model") or self._name
-        dialect = self._learned.get((endpoint.url, name), self._dialect)
-        if not isinstance(dialect, Dialect):
-            dialect = dialect_for(endpoint.server, name, dialect)
+        dialect = self._learned.get((endpoint.url, name)) or dialect_for(endpoint.server, name, self._dialect)
         try:
             return await self._answer(Attempt(endpoint, name, dialect, request, on_text))
         except ModelError as error:

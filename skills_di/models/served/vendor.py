@@ -2,11 +2,11 @@
 
 import os
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from types import MappingProxyType
+from typing import NamedTuple
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Vendor:
+class Vendor(NamedTuple):
     name: str
     """In lower case. In upper case, it begins the names of the environment's variables."""
     hosted_url: str
@@ -14,9 +14,9 @@ class Vendor:
     """The class that `client=` takes."""
     key_header: str
     key_prefix: str = ""
-    headers: Mapping[str, str] = field(default_factory=dict)
+    headers: Mapping[str, str] = MappingProxyType({})
     """What every request has."""
-    account: Mapping[str, str] = field(default_factory=dict)
+    account: Mapping[str, str] = MappingProxyType({})
     """The variable behind each header that names the operator's account."""
     token_variable: str = ""
     """The variable with a bearer token, which stands beside the environment's key."""

@@ -7,12 +7,13 @@ from typing import Any
 
 from skills_di._extras import needs_extra
 from skills_di.errors import DeclarationError
-from skills_di.tools.audit.metrics import Metrics
 
 
 class Tracing:
     def __init__(self, given: Any) -> None:
         """A tracer provider, or that and a meter provider. True, or a missing one, stands for the global one."""
+        from skills_di.tools.audit.metrics import Metrics
+
         with needs_extra("tracing=", "otel"):
             from opentelemetry import context, metrics, trace
             from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
