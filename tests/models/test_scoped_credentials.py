@@ -186,7 +186,7 @@ async def test_a_redirect_and_its_cookie_reach_no_other_request(fake, transport)
 
 
 async def test_what_is_special_to_the_hosted_api_follows_the_loaded_url(fake, monkeypatch):
-    monkeypatch.setattr(OpenAIChat, "_vendor", replace(OpenAIChat._vendor, hosted_url="http://localhost"))
+    monkeypatch.setattr(OpenAIChat, "_vendor", OpenAIChat._vendor._replace(hosted_url="http://localhost"))
     row = dialects._Row({"format_with_tools": True}, server=fake.url.replace("127.0.0.1", "localhost").split("/")[2])
     monkeypatch.setattr(dialects, "_TABLE", (row,))
     monkeypatch.setattr("skills_di.models.served.model.dialect_for", dialects.dialect_for.__wrapped__)
