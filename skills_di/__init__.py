@@ -23,11 +23,9 @@ with _collector_paused():
     from skills_di.tools.audit.logs import log_calls
     from skills_di.tools.calling.current import Call, current_call, data_tables, progress, session_files
     from skills_di.tools.calling.policy import Decision
-    from skills_di.tools.calling.queries import query_slot
     from skills_di.tools.calling.tables import DataTables
     from skills_di.tools.decorators import tool_method, view_action
     from skills_di.tools.results import ToolResult
-    from skills_di.tools.shelf import Shelf
     from skills_di.tools.skillset import SkillSet
     from skills_di.tools.tool import Tool
     from skills_di.tools.toolbox import Toolbox
@@ -46,7 +44,6 @@ __all__ = [
     "Reviewers",
     "Scopes",
     "Session",
-    "Shelf",
     "SkillSet",
     "SkillsAgent",
     "SkillsError",
@@ -61,7 +58,6 @@ __all__ = [
     "lifetime",
     "log_calls",
     "progress",
-    "query_slot",
     "scope",
     "session_files",
     "tool_method",

@@ -90,7 +90,7 @@ class Review:
     owner: Mapping[str, Any]
     """Who asked, as in `SessionInfo.owner`."""
     asked_at: datetime
-    why: str = ""
+    policy_reason: str = ""
     """A policy's reason for sending it to review."""
     status: Literal["waiting", "approved", "denied", "expired", "withdrawn"] = "waiting"
     decided_by: Mapping[str, Any] | None = None

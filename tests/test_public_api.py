@@ -15,6 +15,7 @@ from tests.released.releases import COMMITS, require
 SNAPSHOT = Path(__file__).with_name("public_api.txt")
 MODULES = [
     "skills_di",
+    "skills_di.authoring",
     "skills_di.errors",
     "skills_di.events",
     "skills_di.messages",

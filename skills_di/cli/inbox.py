@@ -41,11 +41,11 @@ def _show(review: Review, screen: Screen) -> None:
     """Not as a table, which would shorten the arguments that are being decided on."""
     screen.say((review.id, "bold"), (f"  {review.tool}", "cyan"), f"  {review.status}")
     asked = f"  asked by {literal(review.owner)} in session {review.session_id}, {review.asked_at:%Y-%m-%d %H:%M} UTC"
-    screen.say((f"{asked}: {review.why}" if review.why else asked, "dim"), hang=2)
+    screen.say((f"{asked}: {review.policy_reason}" if review.policy_reason else asked, "dim"), hang=2)
     for name, value in review.arguments.items():
         screen.say((f"  {name}", "cyan"), f" {literal(value)}", hang=4)
 
 
 def _line(review: Review) -> list[str]:
     asked = [review.asked_at.isoformat(timespec="seconds"), literal(review.owner), review.session_id]
-    return [review.id, review.status, *asked, review.tool, literal(review.arguments), review.why]
+    return [review.id, review.status, *asked, review.tool, literal(review.arguments), review.policy_reason]

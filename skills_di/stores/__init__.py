@@ -1,6 +1,6 @@
 """Where sessions, tool versions and logs are kept: in memory, SQLite or PostgreSQL."""
 
-from skills_di.records import Cursor, Lease, LogEntry, Page, Row, SessionInfo, ToolVersion
+from skills_di.records import Cursor, Lease, LogEntry, Page, Review, Row, SessionInfo, ToolVersion
 from skills_di.stores.memory import MemoryStore
 from skills_di.stores.protocol import Store
 from skills_di.stores.urls import open_store
@@ -11,6 +11,7 @@ __all__ = [
     "LogEntry",
     "MemoryStore",
     "Page",
+    "Review",
     "Row",
     "SessionInfo",
     "Store",

@@ -37,7 +37,7 @@ _HOLD_SECONDS = 10.0
 _PROBE_SECONDS = 1e-6
 """Over before it is granted, so that a probe never keeps a turn out."""
 _MAX_ENDS = 1024
-_TEXT_FIELDS = ("id", "tool", "version", "session_id", "why")
+_TEXT_FIELDS = ("id", "tool", "version", "session_id")
 
 
 class _Companion(NamedTuple):
@@ -168,6 +168,7 @@ class CompanionBackend(DelegatingBackend):
         with self._holding(_listing(lease.session_id, epoch)) as listing:
             self._store.append(listing, [Row("listed", {"id": review.id, "group": group})])
         data = {name: getattr(review, name) for name in _TEXT_FIELDS} | {
+            "why": review.policy_reason,
             "arguments": dict(review.arguments),
             "owner": json.dumps(dict(review.owner), sort_keys=True, separators=(",", ":")),
             "asked_at": review.asked_at.isoformat(),
@@ -303,6 +304,7 @@ def _as_review(rows: Sequence[Row]) -> _Kept | None:
     data = rows[0].data
     review = Review(
         **{name: data[name] for name in _TEXT_FIELDS},
+        policy_reason=data["why"],
         arguments=data["arguments"],
         owner=json.loads(data["owner"]),
         asked_at=datetime.fromisoformat(data["asked_at"]),

@@ -7,7 +7,8 @@ from typing import Any
 
 from sqlalchemy import Engine
 
-from skills_di import Call, IgnoreDepends, SkillSet, current_call, lifetime, query_slot, tool_method, view_action
+from skills_di import Call, IgnoreDepends, SkillSet, current_call, lifetime, tool_method, view_action
+from skills_di.authoring import query_slot
 from skills_di.errors import DeclarationError
 from skillsets._database.declaration import Declaration, Query, check, runnable
 from skillsets._database.failures import explained

@@ -6,7 +6,8 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from skills_di import IgnoreDepends, SkillSet, query_slot, tool_method, view_action
+from skills_di import IgnoreDepends, SkillSet, tool_method, view_action
+from skills_di.authoring import query_slot
 from skills_di.errors import DeclarationError, ToolError
 from skillsets._keywords import KeywordIndex
 from skillsets._memory.loaders import note_store

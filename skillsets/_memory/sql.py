@@ -8,7 +8,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from skills_di import query_slot
+from skills_di.authoring import query_slot
 from skills_di.errors import StoreError
 from skillsets._memory.notes import Note
 from skillsets._sql.engines import Options, options_of

@@ -9,7 +9,8 @@ from typing import Annotated, Any, TypeAlias, TypeVar
 from anyio import to_thread
 from pydantic import Field
 
-from skills_di import File, IgnoreDepends, Shelf, SkillSet, Tool, ToolError, view_action
+from skills_di import File, IgnoreDepends, SkillSet, Tool, ToolError, view_action
+from skills_di.authoring import Shelf
 from skills_di.errors import DeclarationError
 from skillsets._latest import Latest
 from skillsets._markers import hidden, is_loader

@@ -14,10 +14,10 @@ from skills_di import (
     SkillSet,
     current_call,
     data_tables,
-    query_slot,
     session_files,
     view_action,
 )
+from skills_di.authoring import query_slot
 from skills_di.errors import DeclarationError, ToolError
 from skillsets._owners import owner_key
 from skillsets._plain_arguments import require_values

@@ -10,7 +10,8 @@ from typing import Annotated, Any
 from anyio import to_thread
 from pydantic import Field
 
-from skills_di import IgnoreDepends, Shelf, SkillSet, Tool, view_action
+from skills_di import IgnoreDepends, SkillSet, Tool, view_action
+from skills_di.authoring import Shelf
 from skills_di.errors import DeclarationError, MissingExtra, UsageError
 from skillsets._knowledge import Embedder
 from skillsets._latest import Latest

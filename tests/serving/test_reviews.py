@@ -184,7 +184,7 @@ async def test_the_owner_approves_first_and_a_policy_can_ask_for_review(till):
     assert await session.resume() == "Sent."
     [item] = await till.agent().reviews(scopes=MAX)
     await till.agent().decide(item.id, True, scopes=MAX)
-    assert (item.why, await session.resume(), len(till.paid)) == ("Large.", "receipt 77", 1)
+    assert (item.policy_reason, await session.resume(), len(till.paid)) == ("Large.", "receipt 77", 1)
 
 
 async def test_where_nobody_can_review_the_call_is_refused(till):

@@ -52,7 +52,7 @@ def review(review_id, session_id="s", owner=ANN, minute=0):
         session_id=session_id,
         owner=json.loads(owner),
         asked_at=NOON + timedelta(minutes=minute),
-        why="It is large.",
+        policy_reason="It is large.",
     )
 
 

@@ -5,18 +5,8 @@ import threading
 
 import pytest
 
-from skills_di import (
-    IgnoreDepends,
-    Implicit,
-    Limits,
-    Tool,
-    Toolbox,
-    inject,
-    lifetime,
-    query_slot,
-    tool_method,
-    view_action,
-)
+from skills_di import IgnoreDepends, Implicit, Limits, Tool, Toolbox, inject, lifetime, tool_method, view_action
+from skills_di.authoring import query_slot
 from skills_di.injection.running import shares
 from skills_di.stores import MemoryStore
 

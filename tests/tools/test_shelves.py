@@ -1,7 +1,8 @@
 import pytest
 
-from skills_di import IgnoreDepends, Implicit, Shelf, SkillsAgent, SkillSet, Toolbox, lifetime, view_action
+from skills_di import IgnoreDepends, Implicit, SkillsAgent, SkillSet, Toolbox, lifetime, view_action
 from skills_di.agent.state import rows
+from skills_di.authoring import Shelf
 from skills_di.errors import DeclarationError, UnboundError, UsageError
 from skills_di.testing import ScriptedModel, call
 

@@ -49,7 +49,7 @@ async def send_for_review(recorder: Recorder, call: CallState, paused: Paused) -
         tool=asked.tool,
         arguments=asked.arguments,
         version=asked.version,
-        why=asked.why,
+        policy_reason=asked.why,
         session_id=conversation.id,
         owner=frame.identity.as_json(),
         asked_at=datetime.now(UTC),

@@ -44,7 +44,7 @@ def dump(review: Review) -> dict[str, Any]:
         "tool": review.tool,
         "version": review.version,
         "arguments": dump_object(dict(review.arguments), f"the arguments of {review.tool!r}"),
-        "why": review.why,
+        "why": review.policy_reason,
         "time": review.asked_at,
     }
 
@@ -59,7 +59,7 @@ def load(record: Sequence[Any]) -> Review:
         session_id=load_text(session_id),
         owner=load_object(owner, "`owner` of review {!r}", review_id),
         asked_at=load_time(asked_at),
-        why=load_text(why),
+        policy_reason=load_text(why),
         status=status,
         decided_by=None if by is None else load_object(by, "`decided_by` of review {!r}", review_id),
         decided_at=None if at is None else load_time(at),
