@@ -8,9 +8,9 @@ from typing import Any, Self, TypeVar, overload
 
 from typing_extensions import TypeForm
 
+from skills_di.agent.config import config_row
 from skills_di.agent.following import follow, last_events, stop_elsewhere
 from skills_di.agent.runtime import AgentRuntime
-from skills_di.agent.settings import config_row
 from skills_di.agent.state import rows as row_format
 from skills_di.agent.state.conversation import AgentConversation
 from skills_di.agent.state.feed import Feed

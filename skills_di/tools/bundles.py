@@ -9,7 +9,7 @@ from skills_di.errors import DeclarationError
 from skills_di.injection.settings import is_marker, marker_for
 from skills_di.injection.state import Variable
 from skills_di.tools.live import for_loaders
-from skills_di.tools.offer import Placed
+from skills_di.tools.offer import MountedShelf
 from skills_di.tools.shelf import Shelf, contents_of
 from skills_di.tools.skillset import Prefixed, Skill, SkillSet, instructions_of, tools_of
 from skills_di.tools.tool import Tool, as_tool, blueprint_of
@@ -17,7 +17,7 @@ from skills_di.tools.tool import Tool, as_tool, blueprint_of
 Addable = Skill | Tool | Callable[..., Any]
 
 
-class Place(NamedTuple):
+class Nesting(NamedTuple):
     """Where an item stands among the skills that hold it."""
 
     prefix: str = ""
@@ -35,7 +35,7 @@ class Bundle(NamedTuple):
     skill: SkillSet | None = None
     held: tuple[Any, ...] = ()
     """The shelves and loaders among its skill's `extra_tools`."""
-    place: Place = Place()
+    nesting: Nesting = Nesting()
 
     @property
     def needs_setup(self) -> bool:
@@ -47,46 +47,46 @@ class Bundle(NamedTuple):
         return tuple(tool.name for tool in self.tools)
 
     @property
-    def shelves(self) -> list[Placed]:
+    def shelves(self) -> list[MountedShelf]:
         shelves = (contents_of(each)[0] for each in self.held if isinstance(each, Shelf))
-        return [shelf._replace(prefix=self.place.prefix, owners=self.names) for shelf in shelves]
+        return [shelf._replace(prefix=self.nesting.prefix, skill_tools=self.names) for shelf in shelves]
 
     def read_again(self) -> "Bundle":
         """A skill may know more tools once it is set up."""
         return self if self.skill is None else self.with_tools_of(bundle_of(self.skill))
 
     def with_tools_of(self, later: "Bundle") -> "Bundle":
-        return later.at(self.place)._replace(held=self.held)
+        return later.at(self.nesting)._replace(held=self.held)
 
-    def at(self, place: Place) -> "Bundle":
-        if not place.prefix:
-            return self._replace(place=place)
-        tools = tuple(Tool(blueprint_of(tool).renamed(place.prefix + tool.name)) for tool in self.tools)
-        return self._replace(tools=tools, place=place)
+    def at(self, nesting: Nesting) -> "Bundle":
+        if not nesting.prefix:
+            return self._replace(nesting=nesting)
+        tools = tuple(Tool(blueprint_of(tool).renamed(nesting.prefix + tool.name)) for tool in self.tools)
+        return self._replace(tools=tools, nesting=nesting)
 
 
-class PlacedLoader(NamedTuple):
-    """A loader of skills and tools, and the place of whatever it gives."""
+class NestedLoader(NamedTuple):
+    """A loader of skills and tools, and the nesting of whatever it gives."""
 
     marker: Dependant
-    place: Place
+    nesting: Nesting
 
 
-def parts_of(item: Addable, place: Place) -> Iterator[Bundle | PlacedLoader]:
+def parts_of(item: Addable, nesting: Nesting) -> Iterator[Bundle | NestedLoader]:
     """The item itself, and then whatever it holds, at any depth."""
     if is_marker(item):
-        yield PlacedLoader(marker_for(item), place._replace(is_scoped=True))
+        yield NestedLoader(marker_for(item), nesting._replace(is_scoped=True))
         return
     if isinstance(item, Prefixed):
-        yield from parts_of(item.skill, place._replace(prefix=f"{place.prefix}{item.prefix}_"))
+        yield from parts_of(item.skill, nesting._replace(prefix=f"{nesting.prefix}{item.prefix}_"))
         return
-    yield (bundle := bundle_of(for_loaders(item) if place.is_scoped else item).at(place))
+    yield (bundle := bundle_of(for_loaders(item) if nesting.is_scoped else item).at(nesting))
     for held in bundle.held:
         if not isinstance(held, Shelf):
-            yield from parts_of(held, place)
+            yield from parts_of(held, nesting)
             continue
         shelf, items = contents_of(held)
-        on_it = place._replace(shelf=shelf._replace(prefix=place.prefix).key)
+        on_it = nesting._replace(shelf=shelf._replace(prefix=nesting.prefix).key)
         for each in items:
             yield from parts_of(each, on_it)
 

@@ -10,7 +10,7 @@ from skills_di.injection.plans.graph import Kept
 from skills_di.injection.running.run import Run
 from skills_di.injection.state import Variable, default_of, defaults_of
 from skills_di.tools.blueprint import Blueprint
-from skills_di.tools.bundles import Addable, Bundle, Place, parts_of
+from skills_di.tools.bundles import Addable, Bundle, Nesting, parts_of
 from skills_di.tools.calling.frame import Frame
 from skills_di.tools.calling.runtime import Runtime
 from skills_di.tools.disclosure import disclosed
@@ -42,7 +42,7 @@ class Catalog:
 
     def add(self, item: Addable) -> None:
         """Add all of a skill's tools, or one tool, or a loader of them. On an error nothing is added."""
-        parts = list(parts_of(item, Place()))
+        parts = list(parts_of(item, Nesting()))
         bundles = [part for part in parts if isinstance(part, Bundle)]
         loaders = [ScopedTools(*part, self._scoped_setups) for part in parts if not isinstance(part, Bundle)]
         settings = [loader.setting for loader in loaders]
@@ -130,16 +130,16 @@ class Catalog:
         read_only = read_only or self.runtime.read_only
         if (offer := self._offers.get(read_only)) is None:
             policy = (self.runtime.policy,) if self.runtime.policy else ()
-            listed = [bundle for bundle in self._bundles if bundle.place.shelf is None]
+            listed = [bundle for bundle in self._bundles if bundle.nesting.shelf is None]
             offer = Offer(
-                {name: blueprint_of(self.tools[name]) for name, its in self._sources.items() if not its.place.shelf},
+                {name: blueprint_of(self.tools[name]) for name, its in self._sources.items() if not its.nesting.shelf},
                 [Guidance(bundle.instructions, bundle.names) for bundle in listed if bundle.instructions],
                 read_only=read_only,
                 hooks=(*policy, *(loader.setting.use for loader in self.loaders)),
                 varies=bool(self.loaders),
                 shelves=tuple(shelf for bundle in listed if bundle.held for shelf in bundle.shelves),
             )
-            if shelved := [bundle for bundle in self._bundles if bundle.place.shelf is not None]:
+            if shelved := [bundle for bundle in self._bundles if bundle.nesting.shelf is not None]:
                 offer = gathered(offer, shelved, "a shelf", Recent())
             self._offers[read_only] = offer
         return offer
@@ -157,7 +157,11 @@ class Catalog:
         if not (self.loaders or declared.shelves):
             return declared
         tool = declared.get(wanted) if wanted else None
-        if tool and tool.options.condition is None and not any(tool.name in each.owners for each in declared.shelves):
+        if (
+            tool
+            and tool.options.condition is None
+            and not any(tool.name in each.skill_tools for each in declared.shelves)
+        ):
             return declared
         if frame.candidates is None or frame.candidates[0] is not declared:
             frame.candidates = declared, await self._with_scoped_tools(declared, frame)

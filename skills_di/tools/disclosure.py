@@ -2,7 +2,7 @@
 
 from skills_di.errors import DeclarationError
 from skills_di.tools.calling.frame import Frame
-from skills_di.tools.offer import Offer, Placed
+from skills_di.tools.offer import MountedShelf, Offer
 from skills_di.tools.revealed import MOST_TOOLS, revealed_in
 from skills_di.tools.shelf import instructing
 
@@ -12,7 +12,9 @@ async def disclosed(candidates: Offer, frame: Frame, *, whole: bool) -> Offer:
     offer = await (candidates.whole.narrowed(frame.holds) if whole else _with_revealed_tools(candidates, frame))
     texts = []
     for shelf in offer.shelves:
-        if shelf.instructions is not None and (not shelf.owners or not offer.tools.keys().isdisjoint(shelf.owners)):
+        if shelf.instructions is not None and (
+            not shelf.skill_tools or not offer.tools.keys().isdisjoint(shelf.skill_tools)
+        ):
             texts += await _instructions(shelf, frame)
     return offer.with_texts(tuple(texts))
 
@@ -31,7 +33,7 @@ async def _with_revealed_tools(candidates: Offer, frame: Frame) -> Offer:
     return await candidates.showing(tuple(name for name in names if name in latest)).narrowed(frame.holds)
 
 
-async def _instructions(shelf: Placed, frame: Frame) -> list[str]:
+async def _instructions(shelf: MountedShelf, frame: Frame) -> list[str]:
     assert shelf.instructions is not None
     context = frame.new_context()
     context.run(instructing.set, shelf)

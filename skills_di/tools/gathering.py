@@ -44,7 +44,7 @@ def gathered(offer: Offer, bundles: Sequence[Bundle], source: str, recent: Recen
     """The offer with these bundles too. Those on a shelf become a stock."""
     by_shelf: dict[str | None, list[Bundle]] = {None: []}
     for bundle in bundles:
-        by_shelf.setdefault(bundle.place.shelf, []).append(bundle)
+        by_shelf.setdefault(bundle.nesting.shelf, []).append(bundle)
     offer = offer.with_tools(*_merged(by_shelf.pop(None), offer.holds, source))
     for key, shelved in by_shelf.items():
         assert key is not None

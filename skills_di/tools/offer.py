@@ -28,12 +28,12 @@ class Guidance(NamedTuple):
     tools: tuple[str, ...]
 
 
-class Placed(NamedTuple):
+class MountedShelf(NamedTuple):
     """A `Shelf`, as one skill of an offer has it."""
 
     name: str
     prefix: str
-    owners: tuple[str, ...]
+    skill_tools: tuple[str, ...]
     """The names of that skill's own tools."""
     instructions: Setting | None
     preview: str
@@ -75,7 +75,7 @@ class Offer:
         hooks: tuple[Use, ...] = (),
         varies: bool = False,
         met: frozenset[Condition] = frozenset(),
-        shelves: tuple[Placed, ...] = (),
+        shelves: tuple[MountedShelf, ...] = (),
         stocks: tuple[Stock, ...] = (),
         shelved: frozenset[str] = frozenset(),
         texts: tuple[str, ...] | None = None,
@@ -153,7 +153,7 @@ class Offer:
     def with_tools(self, more: Mapping[str, Blueprint], guidance: Sequence[Guidance] = ()) -> "Offer":
         return self._with({**self._all, **more}, (*self._guidance, *guidance)) if more or guidance else self
 
-    def with_shelves(self, shelves: tuple[Placed, ...]) -> "Offer":
+    def with_shelves(self, shelves: tuple[MountedShelf, ...]) -> "Offer":
         return self._with(self._all, self._guidance, shelves=self.shelves + shelves) if shelves else self
 
     def with_stock(self, stock: Stock, *, lasting: bool) -> "Offer":

@@ -15,7 +15,7 @@ from skills_di.injection.markers import IgnoreDepends
 from skills_di.injection.plans.graph import Node, Source, same_value
 from skills_di.injection.plans.injector import Plan
 from skills_di.injection.settings import Setting
-from skills_di.tools.bundles import Bundle, Place, PlacedLoader, parts_of
+from skills_di.tools.bundles import Bundle, NestedLoader, Nesting, parts_of
 from skills_di.tools.calling.frame import Frame, active
 from skills_di.tools.gathering import Recent, gathered
 from skills_di.tools.offer import Offer
@@ -55,10 +55,10 @@ class _Value:
 class ScopedTools:
     """The loader's value is read, and its skills are kept in use, by a second loader that has the same lifetime."""
 
-    def __init__(self, marker: Dependant, place: Place, setups: Setups) -> None:
+    def __init__(self, marker: Dependant, nesting: Nesting, setups: Setups) -> None:
         self.name = name_of(marker.dependency)
         self.setting = Setting(marker, "skills", f"the loader of skills `{self.name}`")
-        self._place = place
+        self._nesting = nesting
         self._setups = setups
         self._readers: dict[str | None, Setting] = {}
         self._recent = Recent()
@@ -110,10 +110,10 @@ class ScopedTools:
         # As a method, so that what it keeps can be closed when the skill that holds this loader is no longer in use.
         return Setting(MethodType(read, self), "skills", self.setting.use.injector.subject)
 
-    def _parts(self, given: Any, recent: Recent) -> Iterable[Bundle | PlacedLoader]:
+    def _parts(self, given: Any, recent: Recent) -> Iterable[Bundle | NestedLoader]:
         if (bundle := self._plain_tools(given, recent)) is not None:
             return [bundle]
-        return (part for item in self._items(given) for part in parts_of(item, self._place))
+        return (part for item in self._items(given) for part in parts_of(item, self._nesting))
 
     def _plain_tools(self, given: Any, recent: Recent) -> Bundle | None:
         """The value as one bundle, if it is None, or a list that has only functions and `Tool`s."""
@@ -122,8 +122,8 @@ class ScopedTools:
             return None
         bundle: Bundle | None = recent.find(given)
         if bundle is None and set(map(type, given)) <= _PLAIN:
-            bundle = Bundle(tuple(map(as_tool, given)), self.name).at(self._place)
-            if self._place.shelf is not None:
+            bundle = Bundle(tuple(map(as_tool, given)), self.name).at(self._nesting)
+            if self._nesting.shelf is not None:
                 recent.keep(given[:], len(given), bundle)
         return bundle
 

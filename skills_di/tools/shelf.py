@@ -10,11 +10,11 @@ from skills_di.injection.settings import Setting, is_loader
 from skills_di.plain_arguments import require_values
 from skills_di.tools.calling.current import running_call
 from skills_di.tools.calling.frame import Active, Frame, active
-from skills_di.tools.offer import Offer, Placed
+from skills_di.tools.offer import MountedShelf, Offer
 from skills_di.tools.revealed import reveal, revealed_in
 from skills_di.tools.tool import Tool
 
-instructing: ContextVar[Placed | None] = ContextVar("skills_di.instructing", default=None)
+instructing: ContextVar[MountedShelf | None] = ContextVar("skills_di.instructing", default=None)
 """The shelf whose instructions are being loaded."""
 
 
@@ -43,7 +43,7 @@ class Shelf:
         if not (instructions is None or is_loader(instructions)):
             raise DeclarationError("a Shelf's instructions= takes a loader. Put fixed ones in the skill's docstring.")
         self._items = tuple(items)
-        self._placed = Placed(name, "", (), instructions and Setting(instructions, "instructions"), preview)
+        self._mounted = MountedShelf(name, "", (), instructions and Setting(instructions, "instructions"), preview)
 
     async def tools(self) -> tuple[Tool, ...]:
         """Those on it that the scope in effect may call now, revealed or not."""
@@ -74,13 +74,13 @@ class Shelf:
 
     def _find(self) -> tuple[Active, str]:
         """The call or loader that is running, and this shelf's key there, which has its skill's prefix."""
-        now, name = active.get(), self._placed.name
-        if now is not None and now.blueprint is None and (placed := instructing.get()) and placed.name == name:
-            return now, placed.key
+        now, name = active.get(), self._mounted.name
+        if now is not None and now.blueprint is None and (mounted := instructing.get()) and mounted.name == name:
+            return now, mounted.key
         if now is not None and now.blueprint is not None:
-            for placed in _shelves_of(now.frame):
-                if placed.name == name and now.blueprint.name in placed.owners:
-                    return now, placed.key
+            for mounted in _shelves_of(now.frame):
+                if mounted.name == name and now.blueprint.name in mounted.skill_tools:
+                    return now, mounted.key
         raise UsageError(
             f"the shelf `{name}` can be used only by the tools of the skill whose extra_tools() gives it, while a "
             "session or a Toolbox that has the skill calls them."
@@ -93,10 +93,10 @@ def _faces(offer: Offer) -> tuple[Tool, ...]:
     return offer.faces
 
 
-def _shelves_of(frame: Frame) -> tuple[Placed, ...]:
+def _shelves_of(frame: Frame) -> tuple[MountedShelf, ...]:
     return frame.candidates[1].shelves if frame.candidates else ()
 
 
-def contents_of(shelf: Shelf) -> tuple[Placed, tuple[Any, ...]]:
-    """The shelf as an offer knows it, but with no prefix or owners yet, and its items."""
-    return shelf._placed, shelf._items  # noqa: SLF001
+def contents_of(shelf: Shelf) -> tuple[MountedShelf, tuple[Any, ...]]:
+    """The shelf as an offer knows it, but with no prefix or skill yet, and its items."""
+    return shelf._mounted, shelf._items  # noqa: SLF001

@@ -23,9 +23,9 @@ from skills_di.integrations.temporal.questions import question_fields
 from skills_di.integrations.temporal.runs import Runs
 from skills_di.integrations.temporal.wire import (
     Address,
+    Bookmark,
     OutputFormat,
     Payload,
-    Place,
     Report,
     Request,
     pack,
@@ -151,7 +151,7 @@ class TemporalSession:
         """
         workflow_id, address = self.workflow_id, self._address()
 
-        async def read(place: Place | None, has_workflow: bool) -> Report:
+        async def read(place: Bookmark | None, has_workflow: bool) -> Report:
             return await self._ask(workflow_id, _payload(address, method="follow", place=place, content=has_workflow))
 
         follower = Follower(lambda: self._runs.running(workflow_id), read)

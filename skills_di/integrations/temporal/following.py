@@ -16,7 +16,7 @@ from skills_di.agent.hosting import Output, StoredConversation, TurnReader, erro
 from skills_di.errors import LimitExceeded, SkillsError
 from skills_di.events import Event, TurnEnded
 from skills_di.integrations.temporal.failures import described
-from skills_di.integrations.temporal.wire import PAYLOAD_BYTES, Payload, Place, Report, size
+from skills_di.integrations.temporal.wire import PAYLOAD_BYTES, Bookmark, Payload, Report, size
 
 _ADAPTERS: dict[str, TypeAdapter[Any]] = {kind.__name__: TypeAdapter(kind) for kind in get_args(Event)}
 _QUICKEST_LOOK, _SLOWEST_LOOK = 0.05, 0.4
@@ -27,12 +27,12 @@ _PAUSE_WITHOUT_WORKFLOW = 0.5
 """For a turn that a plain `Session` runs on the same store."""
 
 
-async def read_batch(conversation: StoredConversation, place: Place | None, *, has_workflow: bool) -> Report:
+async def read_batch(conversation: StoredConversation, place: Bookmark | None, *, has_workflow: bool) -> Report:
     """On a worker: the events after `place`, or with none the first ones of the latest turn."""
     if place is not None and (place.epoch != conversation.epoch or not conversation.journal.messages):
         return Report(failure=described(interruption("the session went on without it, or was deleted")))
     reader = TurnReader(conversation, start=None if place is None else place.start)
-    place = place or Place(epoch=conversation.epoch, start=reader.start, seen=0, is_typed=conversation.journal.typed)
+    place = place or Bookmark(epoch=conversation.epoch, start=reader.start, seen=0, is_typed=conversation.journal.typed)
     events, failure = await reader.read(), None
     # While its workflow runs, a turn that has lost its worker is not lost: another worker takes it up.
     if reader.has_ended or (not has_workflow and await reader.is_at_rest()):
@@ -74,7 +74,7 @@ class Follower:
     def __init__(
         self,
         look: Callable[[], Awaitable[WorkflowExecutionDescription | None]],
-        read: Callable[[Place | None, bool], Awaitable[Report]],
+        read: Callable[[Bookmark | None, bool], Awaitable[Report]],
     ) -> None:
         self._look, self._read = look, read
         self._report = Report()

@@ -74,7 +74,7 @@ class Failure:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Place:
+class Bookmark:
     """How far a follower has read a turn."""
 
     epoch: str | None
@@ -107,7 +107,7 @@ class Request:
     call_id: str = ""
     content: Any = None
     """The question, the reason or the supplied result. For `follow`, whether the session has a workflow running."""
-    place: Place | None = None
+    place: Bookmark | None = None
     output: OutputFormat | None = None
     hold: Hold | None = None
     """Set when the workflow continues as new, in the middle of a turn."""
@@ -139,7 +139,7 @@ class Report:
     text: str = ""
     pending: tuple[ToolCall, ...] = ()
     events: list[dict[str, Any]] | None = None
-    place: Place | None = None
+    place: Bookmark | None = None
     failure: Failure | None = None
     """That of the turn which is being followed."""
     has_stopped: bool | None = None
