@@ -17,6 +17,7 @@ from skills_di import (
     ToolError,
     lifetime,
     scope,
+    tool_method,
     view_action,
 )
 from skills_di.errors import DeclarationError
@@ -147,3 +148,25 @@ async def test_an_override_cannot_put_an_identity_behind_depends():
     agent = SkillsAgent(model=ScriptedModel(), tools=[f], scopes=[{limit: tenant}, tenant.bind(1)])
     with pytest.raises(DeclarationError, match="IgnoreDepends"):
         await agent.answer("go")
+
+
+@pytest.mark.parametrize("arguments", [{}, {"user": "bob"}])
+@pytest.mark.parametrize("approval", [False, True])
+@pytest.mark.parametrize("kind", ["identity", "secret"])
+async def test_an_override_that_ties_depends_to_an_identity_is_refused_whatever_the_model_sends(
+    arguments, approval, kind
+):
+    customer, ran = Implicit[str]("customer", **{kind: True}), []
+
+    def get_user() -> str:
+        return "anyone"
+
+    @tool_method(approval=approval)
+    def orders(user: str = Depends(get_user)):
+        ran.append(user)
+
+    box = Toolbox(tools=[orders], approver=lambda call: True)
+    result = await box.scoped([{get_user: customer}, customer.bind("ada")]).call("orders", arguments)
+    assert (result.is_error, type(result.exception), ran) == (True, DeclarationError, [])
+    await box.call("orders", {"user": "bob"})
+    assert ran == ["bob"]

@@ -165,6 +165,8 @@ class Injector:
     def _compile(self, scope: Scope, purpose: Purpose, positional: int, names: tuple[str, ...]) -> Plan:
         epoch = Shape.epoch
         for_model = purpose in (Purpose.TOOL, Purpose.FILL)
+        if for_model:
+            self._check_supplied(scope, purpose, positional, names)
         roots = self.resolve(scope, purpose, positional, names)
         for root in roots.values():
             self._settle_unbound(root, for_model)
@@ -180,6 +182,12 @@ class Injector:
             then = writer.constant(self._then) if self._then else ""
             result = writer.call(writer.constant(self.function), arguments, self.signature.kind, then=then)
         return make_plan(writer, result, mode, roots, epoch)
+
+    def _check_supplied(self, scope: Scope, purpose: Purpose, positional: int, names: tuple[str, ...]) -> None:
+        """A `Depends` that the model supplied runs no loader, but this scope may still tie it to an identity."""
+        marked = {parameter.name for parameter in self.signature.parameters if parameter.marker and parameter.visible}
+        if not marked.isdisjoint(names):
+            self.resolve(scope, purpose, positional, [name for name in names if name not in marked])
 
     def _settle_unbound(self, root: Node, for_model: bool) -> None:
         """An unbound `Depends` falls back on its default, then on the model. Anything else is an error."""
