@@ -363,3 +363,12 @@ def test_prose_after_the_parameters_reaches_the_model(docstring):
     erase.__doc__ = docstring
     description = Tool.from_function(erase).description
     assert description.endswith("It is final.") and "topic" not in description and "Nothing" not in description
+
+
+@pytest.mark.parametrize("function", ["def add(a: int, b: int): ...", "def add(a=IgnoreDepends(who), b: int = 0): ..."])
+def test_a_method_with_no_self_is_refused_and_a_static_one_is_not(function):
+    exec(function, namespace := {"IgnoreDepends": IgnoreDepends, "who": who})
+    tool = view_action(namespace["add"])
+    with pytest.raises(DeclarationError, match=r"no `self`, so `a` would get the instance.*staticmethod"):
+        Toolbox(skills=[type("Sums", (SkillSet,), {"add": tool})])
+    assert "add" in Toolbox(skills=[type("Sums", (SkillSet,), {"add": staticmethod(tool)})]).tools

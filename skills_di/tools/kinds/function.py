@@ -78,6 +78,8 @@ def _read(call: Callable[..., Any], options: Options, bound: int) -> Blueprint:
     injector = Injector(call, provider_of(inner), subject=f"tool `{name}`", spread=spread, then=early_reader(returns))
     if injector.signature.kind.yields:
         raise DeclarationError(f"tool `{name}` is a generator. Return its result; only loaders may yield.")
+    if bound:
+        _require_self(call, injector.signature.parameters)
     parameters = [p for p in injector.signature.parameters if p.position is None or p.position >= bound]
     visible = [parameter for parameter in parameters if parameter.visible] + ([extras] if extras else [])
     for parameter in visible:
@@ -118,6 +120,16 @@ def _read(call: Callable[..., Any], options: Options, bound: int) -> Blueprint:
 def _own_name(call: Any) -> str:
     """pydantic puts the type arguments of a generic model in its name."""
     return str(getattr(call, "__name__", type(call).__name__)).partition("[")[0]
+
+
+def _require_self(call: Callable[..., Any], parameters: tuple[Parameter, ...]) -> None:
+    """A method's first parameter gets the instance, even if it was plainly written for an argument or a loader."""
+    if not parameters or (first := parameters[0]).position != 0 or first.name in ("self", "cls"):
+        return
+    if first.marker is not None or first.hint in (str, int, float, bool):
+        raise DeclarationError(
+            f"`{name_of(call)}` has no `self`, so `{first.name}` would get the instance. Add `self`, or @staticmethod."
+        )
 
 
 def _refuse_unhashable(tool: str, visible: list[Parameter]) -> None:
