@@ -1,4 +1,4 @@
-"""Importing what a first program needs, each in a fresh interpreter."""
+"""Importing all our public names and models, against the names that a peer's first program needs."""
 
 import os
 import statistics
@@ -28,9 +28,11 @@ def seconds(statement, cache):
 async def measure():
     with tempfile.TemporaryDirectory() as cache:
         _warm_up, *rounds = (
-            {name: seconds(statement, cache) for name, statement in STATEMENTS.items()} for _ in range(6)
+            {name: seconds(statement, cache) for name, statement in STATEMENTS.items()} for _ in range(22)
         )
     costs = {name: statistics.median(each[name] for each in rounds) for name in STATEMENTS}
     yield Figure("Import", ", ".join(f"{name} {cost:.2f} s" for name, cost in costs.items()))
-    ratio = costs.pop("ours") / min(costs.values())
-    yield Figure("  ours", f"{ratio:.2f}x the lightest peer", "0.25x", ratio <= 0.25)
+    # The machine's speed drifts, so the ratio is the median of each round's own.
+    lightest = min(costs.keys() - {"ours"}, key=costs.get)
+    ratio = statistics.median(each["ours"] / each[lightest] for each in rounds)
+    yield Figure("  ours", f"{ratio:.3f}x the lightest peer", "0.25x", ratio <= 0.25)

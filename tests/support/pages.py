@@ -4,6 +4,7 @@ import ast
 import inspect
 import io
 import re
+import subprocess
 import sys
 from contextlib import redirect_stdout
 from types import ModuleType
@@ -14,6 +15,8 @@ _BLOCK = re.compile(
     r'(?:\n+```text title="Output"\n(?P<shown>.*?)^```$)?',
     re.MULTILINE | re.DOTALL,
 )
+
+_MAIN = 'if __name__ == "__main__":'
 
 
 class Block(NamedTuple):
@@ -48,12 +51,22 @@ async def run_page(page, having=(), **names):
     runnable = [block for block in blocks(page) if block.needs is None or block.needs in having]
     try:
         for block in runnable:
-            compiled = compile(block.code, str(page), "exec", flags=ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
-            with redirect_stdout(io.StringIO()) as printed:
-                if inspect.iscoroutine(result := eval(compiled, vars(module))):
-                    await result
+            printed = _run_program(block.code) if _MAIN in block.code else await _run_in(module, block.code, page)
             line = len(block.code) - len(block.code.lstrip("\n"))
-            assert_shown(printed.getvalue(), block.shown, f"the block at {page.name}:{line}")
+            assert_shown(printed, block.shown, f"the block at {page.name}:{line}")
     finally:
         del sys.modules["manual"]
     return len(runnable)
+
+
+async def _run_in(module, code, page):
+    compiled = compile(code, str(page), "exec", flags=ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
+    with redirect_stdout(io.StringIO()) as printed:
+        if inspect.iscoroutine(result := eval(compiled, vars(module))):
+            await result
+    return printed.getvalue()
+
+
+def _run_program(code):
+    """A whole program runs as pasted: in a process of its own."""
+    return subprocess.check_output([sys.executable, "-c", code], encoding="utf-8")

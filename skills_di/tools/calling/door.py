@@ -172,7 +172,9 @@ def _failure(screening: Screening, error: BaseException, *, is_unknown: bool = F
         text = f"Error: the call timed out: {error}. {UNKNOWN if is_unknown else ''}".rstrip()
     else:
         session = "" if frame.session_id is None else f" of session {frame.secrets.hide(frame.session_id)!r}"
-        logs.report(f"tool `{screening.attempt.tool}` failed in call {screening.attempt.id!r}{session}", error, frame.secrets)
+        logs.report(
+            f"tool `{screening.attempt.tool}` failed in call {screening.attempt.id!r}{session}", error, frame.secrets
+        )
         text = f"{FAILED} {UNKNOWN}" if is_unknown else FAILED
     return ToolResult(render(text, frame.secrets, frame.limits.result_chars), True, exception=error)
 
