@@ -25,7 +25,7 @@ __all__ = [
 
 
 class SkillsError(Exception):
-    """The base of every error here."""
+    """The base class of every skills-di exception."""
 
 
 class DeclarationError(SkillsError):
@@ -33,7 +33,7 @@ class DeclarationError(SkillsError):
 
 
 class UsageError(SkillsError):
-    """A method was called where, when or with what it cannot be."""
+    """A method was called in the wrong place, at the wrong time or with a wrong argument."""
 
 
 class UnboundError(SkillsError, LookupError):
@@ -45,7 +45,7 @@ class CastError(SkillsError, ValueError):
 
 
 class ScopeMismatch(SkillsError):
-    """Two parties disagree on an identity, or a session was used under one that does not own it."""
+    """Two scopes give an identity different values, or a session was used by an identity that does not own it."""
 
 
 class ToolError(SkillsError):
@@ -69,11 +69,14 @@ class OutputError(ModelError):
 
 
 class LimitExceeded(SkillsError):
-    """A turn passed a limit. Its history is valid, and the session can go on."""
+    """A turn passed a limit, or a file or request is too large. The history is valid, and the session can go on."""
 
 
 class ApprovalRequired(SkillsError):
-    """The turn is paused until each call in `pending` is approved, denied or given its result."""
+    """The turn is paused until each waiting call is approved, denied or given its result.
+
+    `pending` is a tuple of those `ToolCall`s. Decide on each, and then call `session.resume()`.
+    """
 
     def __init__(self, pending: Sequence[ToolCall]) -> None:
         super().__init__(pending)
@@ -88,7 +91,7 @@ class ApprovalRequired(SkillsError):
 
 
 class TurnInterrupted(SkillsError):
-    """A turn was cancelled, outlasted its agent or lost its process. The session can go on."""
+    """A turn was cancelled, its agent closed before it ended, or its process died. The session can go on."""
 
 
 class SessionConflict(SkillsError):

@@ -23,6 +23,7 @@ class TextDelta:
     """A piece of the model's text."""
 
     text: str
+    """The text since the previous piece."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -30,33 +31,43 @@ class ToolCalled:
     """The model asked for a tool. Its arguments are not yet validated."""
 
     id: str
+    """The id that skills-di gave the call."""
     tool: str
+    """The tool's name."""
     arguments: dict[str, Any]
+    """The model's arguments."""
     parent: str | None = None
     """For a call by an agent behind `as_tool(pause=True)`, the id of the call to that agent."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ToolReturned:
-    """A call has its result: `content` is what the model will read."""
+    """A call has its result."""
 
     id: str
+    """The call's id, as in `ToolCalled`."""
     tool: str
+    """The tool's name."""
     content: str
+    """The result or the error, as the model will read it."""
     is_error: bool
+    """True if the call failed or was refused."""
     files: tuple[FileReference, ...] = ()
-    """The `id`, `media_type`, `name` and `size` of each file that it returned. `session.file(id)` gives the data."""
+    """The `id`, `media_type`, `name` and `size` of each file that the tool returned. `session.file` gives the data."""
     parent: str | None = None
     """As in `ToolCalled`."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ToolProgress:
-    """A running call reported how far it is, through the loader `progress`. The model never reads it."""
+    """A running call reported its progress, through the loader `progress`. The model never reads it."""
 
     id: str
+    """The call's id, as in `ToolCalled`."""
     tool: str
+    """The tool's name."""
     text: str
+    """What the tool reported, with secrets hidden."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,7 +75,7 @@ class HandedOff:
     """Another agent has the session from here on."""
 
     agent: str
-    """Its name."""
+    """That agent's name."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,16 +83,20 @@ class ApprovalRequested:
     """A call waits for a decision, or for its result if `call.needs_result`."""
 
     call: ToolCall
+    """The waiting call."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class TurnEnded:
-    """The last event. Either `output` is what `answer` would return, or `pending` is what the turn waits for."""
+    """The last event: the turn has answered or paused."""
 
     output: Any
+    """What `answer` would return, or None if the turn is paused."""
     pending: tuple[ToolCall, ...]
+    """The calls that a paused turn waits for. It is empty if the turn has answered."""
     usage: Usage
-    """Of the whole session so far."""
+    """The usage of the whole session so far."""
 
 
 Event: TypeAlias = TextDelta | ToolCalled | ToolProgress | ToolReturned | HandedOff | ApprovalRequested | TurnEnded
+"""Any event of a stream."""

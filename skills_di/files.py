@@ -41,10 +41,16 @@ _LONGEST_NAME = 255
 
 
 class File:
-    """Bytes with their media type, and perhaps a name. Its repr never shows the bytes.
+    """Bytes with a media type and an optional name. The repr never shows the bytes.
 
-    An image or a PDF is checked against its first bytes. One that is labelled as the wrong kind of these gets its true
-    type, and one that is none of them raises `UsageError`. Of a name, only the last part of a path is kept.
+    Args:
+        data: The content.
+        media_type: Such as `"text/csv"`. An image or a PDF is checked against its first bytes. If those show another
+            kind of image or a PDF, the file gets that type.
+        name: The file's name. If it is a path, only the last part is kept.
+
+    Raises:
+        UsageError: The media type is malformed, or says PNG, JPEG, GIF, WebP or PDF and the data is none of those.
     """
 
     # Not a dataclass, which would have a JSON form and so could be sent or logged as text.
@@ -61,7 +67,11 @@ class File:
 
     @classmethod
     def read(cls, path: str | os.PathLike[str]) -> "File":
-        """The file at a path, with the type that its name or its first bytes give. It blocks."""
+        """Read the file at a path, and take its media type from its name or its first bytes. This blocks.
+
+        Raises:
+            UsageError: The file cannot be read.
+        """
         try:
             path = Path(path)
             data = path.read_bytes()
@@ -71,27 +81,29 @@ class File:
 
     @property
     def data(self) -> bytes:
-        """For a file from `session_files`, its first use reads the store, and blocks."""
+        """The content. For a file from `session_files`, the first use blocks to read the store."""
         if not isinstance(self._data, bytes):
             self._data = self._data()
         return self._data
 
     @property
     def size(self) -> int:
-        """In bytes."""
+        """The size in bytes."""
         return self._size
 
     @property
     def media_type(self) -> str:
+        """The media type, in lower case and without parameters."""
         return self._media_type
 
     @property
     def name(self) -> str | None:
+        """The file's name without any folder, or None."""
         return self._name
 
     @property
     def id(self) -> str:
-        """The SHA-256 of its data, by which a session's messages refer to it."""
+        """The SHA-256 of the data, in hex. A session's messages refer to the file by this id."""
         if self._id is None:
             self._id = hashlib.sha256(self.data).hexdigest()
         return self._id

@@ -18,8 +18,11 @@ class Usage:
     """Model requests and the tokens that they took. Usages add up with `+`."""
 
     requests: int = 0
+    """The number of model requests."""
     input_tokens: int = 0
+    """The tokens that were sent to the model, cached or not."""
     output_tokens: int = 0
+    """The tokens that the model produced."""
     cached_tokens: int = 0
     """The part of `input_tokens` that was read from a prompt cache."""
     reasoning_tokens: int = 0
@@ -29,9 +32,11 @@ class Usage:
 
     @property
     def total_tokens(self) -> int:
+        """The sum of `input_tokens` and `output_tokens`."""
         return self.input_tokens + self.output_tokens
 
     def __add__(self, other: "Usage") -> "Usage":
+        """Add the two usages, field by field."""
         return Usage(
             self.requests + other.requests,
             self.input_tokens + other.input_tokens,
@@ -47,22 +52,27 @@ class ToolDefinition:
     """All that a model sees of a tool. It hashes by identity and never changes, so its encoding can be cached."""
 
     name: str
+    """The name that the model calls."""
     description: str
+    """What the model reads about the tool."""
     parameters: Mapping[str, Any]
+    """The JSON Schema of the visible arguments."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ModelRequest:
-    """One request to a model, which must not change any part of it."""
+    """One request to a model. A `Model` must not change any part of it."""
 
     messages: Sequence[Message]
     """The history, with no system prompt. An assistant message may have a `native` key: see `ModelReply.native`.
 
-    A user's message or a tool's result may have `files`, a list with each one's `id`, `media_type`, `name` and `size`.
-    Its `content` is still text, and mentions them all.
+    A user's message or a tool's result may have `files`, a list with each file's `id`, `media_type`, `name` and `size`.
+    The message's `content` is still text, and mentions every file.
     """
     system: str = ""
+    """The system prompt."""
     tools: Sequence[ToolDefinition] = ()
+    """The tools that the model may call."""
     config: Mapping[str, Any] = field(default_factory=dict)
     """The session's `model` (a name), `temperature` and `max_tokens`, where set. They win over the model's own."""
     output_schema: Mapping[str, Any] | None = None
@@ -70,7 +80,7 @@ class ModelRequest:
     files: Mapping[str, File] = field(default_factory=dict)
     """By id, the images and PDFs among the messages' `files`, which the model should be shown."""
     failed_calls: Collection[str] = ()
-    """The `tool_call_id` of each result among the messages that is an error, for an API that has a flag for that."""
+    """The `tool_call_id` of each result in `messages` that is an error, for APIs that mark failed results."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,8 +88,11 @@ class ModelCall:
     """A tool call as the model sent it. The session repairs ids and reads arguments, so neither need be valid."""
 
     id: str
+    """The model's id for the call."""
     name: str
+    """The tool's name."""
     arguments: Any
+    """JSON text or a dict."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -87,8 +100,11 @@ class ModelReply:
     """A model's reply: text, calls or both."""
 
     text: str = ""
+    """What the model said."""
     calls: Sequence[ModelCall] = ()
+    """The tools that the model called, in order."""
     usage: Usage = Usage(requests=1)
+    """The requests and tokens that this reply took."""
     truncated: bool = False
     """True if the token limit cut the reply off."""
     native: Mapping[str, Any] | None = None
@@ -98,4 +114,4 @@ class ModelReply:
     model: str | None = field(default=None, compare=False)
     """The server's name for the model that answered, which may be more exact than the one that was asked for."""
     finish_reason: str | None = field(default=None, compare=False)
-    """Why it ended, in the server's own word."""
+    """Why the reply ended, in the server's own word."""

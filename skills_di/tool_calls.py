@@ -9,11 +9,13 @@ class ToolCall:
     """A validated call that has not run: what a policy, an approver and `ApprovalRequired.pending` see."""
 
     id: str
-    """Ours, not the model's."""
+    """The id that skills-di gave the call, which `approve`, `deny` and `supply` take. It is not the model's id."""
     tool: str
+    """The tool's name."""
     arguments: dict[str, Any]
     """Every visible argument as JSON values, those filled by `Depends` included."""
     version: str
+    """The tool's version, as in `Tool.version`."""
     writes: bool
     """False only for a view action."""
     reason: str = ""

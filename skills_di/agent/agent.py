@@ -44,27 +44,34 @@ class SkillsAgent:
     Close it, or use `async with`, if it has a database store, or a skill or long-lived loader that needs closing.
 
     Args:
-        model: A `Model`, a name, or a loader that gives either before each request. By default,
-            the name in `SKILLS_DI_MODEL`.
-        skills: `SkillSet` classes, each instantiated once for this agent, or instances. `IgnoreDepends(loader)`
-            stands for the skills and tools that the loader gives each turn.
+        model: A `Model`, a model's name, or a loader that gives either before each request. The default is the name in
+            `SKILLS_DI_MODEL`.
+        skills: `SkillSet` instances, or classes, which the agent instantiates once. An `IgnoreDepends(loader)` item
+            adds the skills and tools that the loader gives at each turn.
         tools: Functions and `Tool`s, and loaders as in `skills`.
         scopes: Overrides and bindings for every session.
-        require: Implicits that must be bound. Without one of them, every use of a session raises `UnboundError`.
-        prompt: The start of the system prompt, or a loader that gives it each turn. A string is never a template.
-        personality: Follows the prompt. The skills' docstrings follow that.
-        variables: For templates.
-        read_only: Offer and run view actions only.
-        policy: An injected function that sees each validated `ToolCall` and returns a `Decision`.
-        reviewers: Who decides the calls that `review=` or the policy sends to review.
-        on_usage: An injected function that gets each row of `model_requests`, those of nested agents too.
-        summarize: True, or a model for the job, to summarise the turns that fall outside `Limits(history_...)`.
-        store: Where sessions that have an id are kept: a URL or a `Store`. By default, memory.
-        log: True to record every run of a tool in the store; or another store, or its URL.
-        tracing: For OpenTelemetry: True, a tracer provider, or a tuple of that and a meter provider.
+        require: Implicits that must be bound. If one is not, every use of a session raises `UnboundError`.
+        prompt: The start of the system prompt: text, a `Template`, or a loader that runs at each turn. A string is
+            never read as a template.
+        personality: The next part of the system prompt, in the same forms. The skills' docstrings follow it.
+        variables: Values for the templates.
+        read_only: Offer and run only view actions.
+        policy: An injected function that gets each validated `ToolCall` and returns a `Decision`.
+        store: A URL or a `Store`, for the sessions that have an id. By default they are kept in memory.
+        log: True to record every run of a tool in the store. Or another store, or its URL, to record them in.
+        tracing: Makes OpenTelemetry spans and metrics: True, a tracer provider, or a tuple of a tracer provider and a
+            meter provider.
         max_steps: The most model requests in one turn.
         limits: All other limits.
-        name: For traces, `as_tool` and the inbox of reviews. By default, the class's name.
+        name: Names the agent in traces, in `as_tool` and `as_handoff`, and for the inbox of reviews. The default is the
+            class's name.
+        reviewers: Who decides the calls that `review=` or the policy sends to review.
+        on_usage: An injected function that gets each row of `model_requests`, including those of nested agents.
+        summarize: Summarise the turns that fall outside `Limits(history_messages=, history_chars=)`. True uses the
+            agent's model. Another model, a name or a loader uses that model.
+
+    Raises:
+        DeclarationError: A skill, a tool or an option cannot work or is not safe.
     """
 
     def __init__(
@@ -136,7 +143,8 @@ class SkillsAgent:
     def _load_implicits(self) -> None:
         """Override this to set context variables and implicits for this agent alone.
 
-        It runs at construction, in a context that holds only the agent's `scopes`, which win over what it sets.
+        It runs when the agent is constructed, in a context that holds only the agent's `scopes`. If both set an
+        implicit, `scopes` wins.
         """
 
     def _run_hook(self) -> None:
@@ -150,6 +158,7 @@ class SkillsAgent:
 
     @property
     def toolbox(self) -> Toolbox:
+        """The `Toolbox` that holds and runs the agent's tools."""
         return self._toolbox
 
     @property
@@ -165,6 +174,11 @@ class SkillsAgent:
 
     @model.setter
     def model(self, model: Any) -> None:
+        """A loader of the agent's model, which you can depend on or override in a scope.
+
+        To replace the model for every session, assign anything that `model=` takes. If a subclass sets `self.model` in
+        its constructor, that is a plain attribute, and does not change the agent's model.
+        """
         if ModelChoice.behind(vars(self).get("model")) is not None and not _is_being_constructed(self):
             self._agent_runtime.declare_implicits(choice := ModelChoice.behind(model) or ModelChoice(model))
             self._agent_runtime.model, model = choice, choice.loader
@@ -172,11 +186,15 @@ class SkillsAgent:
 
     @property
     def store(self) -> Store:
+        """The store of the sessions that have an id."""
         return self._agent_runtime.store
 
     @property
     def default_session(self) -> Session:
-        """The one conversation that `answer` and `stream` use. It is not stored, and overlapping turns on it raise."""
+        """The one conversation that `answer` and `stream` use. It is not stored.
+
+        If two turns overlap on it, the second raises `SessionConflict`.
+        """
         return self._default_session
 
     def add(self, skill_or_tool: Addable) -> None:
@@ -191,23 +209,26 @@ class SkillsAgent:
         history: Iterable[Mapping[str, Any]] = (),
         variables: Mapping[str, Any] | None = None,
     ) -> Session:
-        """A conversation. With an id, it is the stored one or a new one; with none, it is freed when dropped.
+        """Open a conversation.
 
         Args:
-            scopes: Its own overrides and bindings, over the agent's.
+            id: With an id, this is the stored session of that id, or a new one. With none, the session is not stored,
+                and is freed when you drop the object.
+            scopes: The session's overrides and bindings, which win over the agent's.
             history: Chat Completions messages for a new session to start from.
-            variables: For templates, over the agent's.
+            variables: Values for templates, which win over the agent's.
         """
         return Session(self._agent_runtime, id, scopes, history, variables)
 
     async def sessions(
         self, *, scopes: Scopes | None = None, limit: int | None = None, after: SessionInfo | None = None
     ) -> list[SessionInfo]:
-        """The stored sessions of the identity in effect, the most recently changed first.
+        """List the stored sessions of the identity in effect, the most recently changed first.
 
         Args:
-            limit: The most to give.
-            after: The last item of the page before.
+            scopes: Binds that identity, if no enclosing `scope` does.
+            limit: The most sessions to return.
+            after: The last item of the previous page.
         """
         if limit is not None:
             _check_limit(limit)
@@ -217,14 +238,30 @@ class SkillsAgent:
         return await self._agent_runtime.backend.sessions(owner, limit, after)
 
     async def reviews(self, *, scopes: Scopes | None = None, limit: int = 100) -> list[Review]:
-        """The calls that the identity in effect may decide, oldest first."""
+        """List the waiting calls that the identity in effect may decide, oldest first.
+
+        Args:
+            scopes: Binds the reviewer's identity, and whatever `Reviewers.when` needs.
+            limit: The most reviews to return.
+
+        Raises:
+            UsageError: The agent has no `reviewers`.
+        """
         _check_limit(limit)
         return await self._inbox().waiting(self._agent_runtime.backend, scopes, limit)
 
     async def decide(self, id: str, approve: bool, reason: str = "", *, scopes: Scopes | None = None) -> Review:
-        """Record the decision of the identity in effect, once. The owner's next turn acts on it, and reads the reason.
+        """Approve or deny a review as the identity in effect. The owner's next turn acts on the decision.
 
-        Raises the same `UsageError` for an id that is unknown, decided, expired or not this identity's to decide.
+        Args:
+            id: The review's id.
+            approve: True to approve the call, or False to deny it.
+            reason: An explanation, which the model reads in the owner's session.
+            scopes: As for `reviews`.
+
+        Raises:
+            UsageError: The review is unknown, decided, expired or not this identity's to decide. The message is the
+                same in each case.
         """
         return await self._inbox().decide(self._agent_runtime.backend, scopes, id, approve, reason)
 
@@ -238,7 +275,10 @@ class SkillsAgent:
     @overload
     async def answer(self, text: Question, *, output: TypeForm[T]) -> T: ...
     async def answer(self, text: Question, *, output: Any = None) -> Any:
-        """`Session.answer` in the default session. Only an identity implicit keeps its history from the next caller."""
+        """Call `Session.answer` on the default session. A server should use `session()` instead.
+
+        Unless an identity implicit is bound, each caller continues the previous caller's history.
+        """
         return await self._default_session.answer(text, output=output)
 
     @overload
@@ -246,13 +286,13 @@ class SkillsAgent:
     @overload
     def answer_sync(self, text: Question, *, output: TypeForm[T]) -> T: ...
     def answer_sync(self, text: Question, *, output: Any = None) -> Any:
-        """`answer`, for code with no event loop."""
+        """Run `answer` from code that has no event loop. Inside an event loop, this raises `UsageError`."""
         return self._default_session.answer_sync(text, output=output)
 
     def stream(
         self, text: Question | None = None, *, output: Any = None
     ) -> AbstractAsyncContextManager[AsyncIterator[Event]]:
-        """`Session.stream` in the default session."""
+        """Call `Session.stream` on the default session."""
         return self._default_session.stream(text, output=output)
 
     def as_tool(
@@ -267,11 +307,18 @@ class SkillsAgent:
         review: Approval = False,
         pause: bool = False,
     ) -> Tool:
-        """This agent as a tool, which takes its templates' unset variables or, if there are none, a `question`.
+        """Make a tool through which another agent asks this agent a question.
 
-        Each call is a fresh session, under the caller's scope with this agent's own on top. It obeys the caller's
-        read-only mode and policy, and adds to the caller's usage. Its own calls that need approval are refused, unless
-        `pause` is True: then they pause the caller's turn, and its calls join the caller's stream.
+        The tool's argument is `question` or, if this agent's templates have unset variables, those variables. Each call
+        is a fresh session under the caller's scope, with this agent's scopes on top. It obeys the caller's read-only
+        mode and policy, and adds to the caller's usage. `description`, `timeout`, `approval`, `when` and `review` are
+        as for `tool_method`.
+
+        Args:
+            name: The tool's name. The default is the agent's name.
+            output: A type for this agent's answer, as in `Session.answer`.
+            pause: If True, this agent's calls that need approval pause the caller's turn, and all its calls appear in
+                the caller's stream. If False, calls that need approval are refused.
         """
         from skills_di.agent.delegation import agent_blueprint
 
@@ -293,10 +340,14 @@ class SkillsAgent:
     def as_handoff(
         self, *, name: str | None = None, description: str | None = None, approval: Approval = False, when: When = True
     ) -> Tool:
-        """A tool that gives its caller's session to this agent, for the rest of the turn and for later ones.
+        """Make a tool that hands its caller's session to this agent, for the rest of the turn and for later turns.
 
-        The history, owner, scope and store carry over, and the first agent's policy and read-only mode still hold. The
-        prompt, tools and model become this agent's. By default the tool is named `transfer_to_` and this agent's name.
+        The session switches to this agent's prompt, tools and model. It keeps its history, owner, scope and store, and
+        the first agent's policy and read-only mode still apply. `description`, `approval` and `when` are as for
+        `tool_method`.
+
+        Args:
+            name: The tool's name. The default is `transfer_to_` and the agent's name.
         """
         from skills_di.agent.delegation import handoff_blueprint
 
@@ -312,8 +363,10 @@ class SkillsAgent:
         return Tool(handoff_blueprint(self._agent_runtime, options))
 
     async def close(self) -> None:
-        """Give running turns `Limits.drain_seconds`, and interrupt the rest. Then close long-lived values, its
-        sessions' too, tear skills down, and close the stores that it opened.
+        """Wait up to `Limits.drain_seconds` for running turns, interrupt the rest, and release everything.
+
+        This closes the long-lived values of the agent and its sessions, tears the skills down, and closes any store
+        that the agent opened from a URL.
         """
         async with AsyncExitStack() as afterwards:
             afterwards.push_async_callback(self._agent_runtime.close)
@@ -321,6 +374,7 @@ class SkillsAgent:
             await self._agent_runtime.drain()
 
     async def __aenter__(self) -> Self:
+        """Run the skills' `setup`, and return the agent. Leaving the block calls `close`."""
         await self._toolbox.__aenter__()
         return self
 

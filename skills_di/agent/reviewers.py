@@ -25,11 +25,14 @@ _LONGEST_ID = 100
 
 @dataclass(frozen=True, kw_only=True)
 class Reviewers:
-    """Who may decide the calls that go to review. Pass it as an agent's `reviewers=`. An owner never decides their own.
+    """Says who may decide the calls that go to review. Pass it as an agent's `reviewers=`.
+
+    A session's owner can never decide that session's calls.
 
     Args:
-        within: Identity implicits, such as the organisation, for which a reviewer must have the owner's values.
-        when: A loader that must give True under the reviewer's own scope.
+        within: Identity implicits, such as the organisation. A reviewer must have the same values for them as the
+            owner.
+        when: A loader that runs in the reviewer's scope, and must give True.
     """
 
     within: Iterable[Implicit[Any]]

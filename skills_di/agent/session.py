@@ -41,10 +41,10 @@ T = TypeVar("T")
 
 
 class Session:
-    """One conversation, made by `agent.session()`. Its turns queue.
+    """One conversation, made by `agent.session()`. It runs one turn at a time, and further turns wait.
 
-    It belongs to the identity implicits in effect at its first turn. Every method and property raises `ScopeMismatch`
-    under any others, before anything is read, sent or run.
+    A session belongs to the values that the identity implicits had at its first turn. If you use it under other values,
+    it raises `ScopeMismatch` before anything is read, sent or run.
     """
 
     def __init__(
@@ -77,11 +77,15 @@ class Session:
 
     @property
     def id(self) -> str | None:
+        """The id under which the session is stored, or None if it is not stored."""
         return self._id
 
     @property
     def messages(self) -> list[Message]:
-        """A copy of the history, as Chat Completions dicts. For a stored session this blocks: see `read`."""
+        """A copy of the history, as Chat Completions dicts.
+
+        For a stored session this blocks. In async code, use `await session.read("messages")`.
+        """
         conversation = self._now()
         if isinstance(conversation, StoredConversation):
             conversation.load_all_sync()
@@ -89,7 +93,7 @@ class Session:
 
     @property
     def usage(self) -> Usage:
-        """Of every turn so far, with that of agents which were called as tools. For a stored session this blocks."""
+        """The requests and tokens of all turns, including agents called as tools. For a stored session this blocks."""
         return self._now().journal.usage
 
     @overload
@@ -97,10 +101,20 @@ class Session:
     @overload
     async def answer(self, text: Question, *, output: TypeForm[T]) -> T: ...
     async def answer(self, text: Question, *, output: Any = None) -> Any:
-        """Run a turn, and return the reply's text, or a value of the type `output`. What was pending is denied.
+        """Send a message, run the turn, and return the model's answer.
 
-        The message is text, or a list of text and `File`s. Raises `ApprovalRequired` if a call needs a decision. After
-        any error the history is valid, and the session can go on.
+        Any call that is still pending from an earlier turn is denied. After any error the history is valid, and the
+        session can go on.
+
+        Args:
+            text: The user's message: text, a `File`, or a list of both.
+            output: A type that pydantic can validate. The answer is then a value of that type, in place of text.
+
+        Raises:
+            ApprovalRequired: A call needs a decision. Decide on it, and then call `resume`.
+            ModelError: The model gave no usable reply, or none that fits `output`.
+            LimitExceeded: The turn passed `max_steps` or another limit.
+            SessionConflict: Another writer, such as another process, holds the session.
         """
         return await self._run(checked_question(text, self._agent.tool_runtime.limits), output)
 
@@ -109,7 +123,7 @@ class Session:
     @overload
     def answer_sync(self, text: Question, *, output: TypeForm[T]) -> T: ...
     def answer_sync(self, text: Question, *, output: Any = None) -> Any:
-        """`answer`, for code with no event loop."""
+        """Run `answer` from code that has no event loop. Inside an event loop, this raises `UsageError`."""
         return run_sync(self.answer(text, output=output))
 
     @overload
@@ -117,43 +131,51 @@ class Session:
     @overload
     async def resume(self, *, output: TypeForm[T]) -> T: ...
     async def resume(self, *, output: Any = None) -> Any:
-        """Go on with the last turn, after decisions, a model error or a crash, and return what `answer` would have.
+        """Continue the last turn after decisions, a model error or a crash, and return its answer as `answer` does.
 
-        If that turn is over, its answer is returned again, unless a review has been decided: then a new turn tells the
-        outcome. A type cannot be stored, so give `output` again to any other `Session` object.
+        If that turn is over, its answer is returned again. But if a review has been decided since, a new turn tells the
+        outcome.
+
+        Args:
+            output: The turn's `output` type. A type cannot be stored, so give it again if another `Session` object
+                began the turn.
         """
         return await self._run(None, output)
 
     def stream(
         self, text: Question | None = None, *, output: Any = None
     ) -> AbstractAsyncContextManager[AsyncIterator[Event]]:
-        """`answer`, or with no text `resume`, as events: `async with session.stream(text) as events`.
+        """Run a turn and yield its events: `async with session.stream(text) as events`.
 
-        A pause is reported in events, not raised. Leaving the block early stops the turn and cleans up.
+        With no text, it resumes the last turn. A pause for approval is reported in events, and is not raised. If you
+        leave the block early, the turn stops and cleans up.
         """
         return streamed(partial(self._run_with_feed, text, output))
 
     async def start(self, text: Question | None = None, *, output: Any = None) -> None:
-        """Begin `answer`, or with no text `resume`, and return once the turn has begun. Read it with `follow`.
+        """Start a turn in the background, and return once it has begun. Read its events with `follow`.
 
-        The turn belongs to the agent: it goes on if the caller is cancelled, and `agent.close()` waits for it.
+        With no text, it resumes the last turn. The turn belongs to the agent: it goes on if the caller is cancelled,
+        and `agent.close()` waits for it.
         """
         await started(partial(self._run_with_feed, text, output), self._id)
 
     @asynccontextmanager
     async def follow(self, *, output: Any = None) -> AsyncIterator[AsyncIterator[Event]]:
-        """The events of the latest turn, from its beginning to `TurnEnded`: `async with session.follow() as events`.
+        """Yield the latest turn's events, from its beginning to `TurnEnded`: `async with session.follow() as events`.
 
-        It works in any process, and leaving the block stops nothing. If the turn failed, the iteration raises its
-        error, and if it was cancelled or lost its process, `TurnInterrupted`. Unless this process streams the turn,
-        text comes a message at a time, there is no progress, and `output` is needed for a typed answer.
+        This works in any process, and leaving the block does not stop the turn. If the turn failed, the iteration
+        raises its error. If it was cancelled or its process died, the iteration raises `TurnInterrupted`.
+
+        Unless this process streams the turn, text comes a whole message at a time, there are no progress events, and a
+        typed answer needs `output`.
         """
         conversation = await self._current()
         hint = self._output if output is None and conversation.journal.typed else output
         yield follow(conversation, output_for(hint))
 
     async def cancel(self) -> bool:
-        """Stop the running turn, in any process, and wait up to five seconds for it to end. False if there is none."""
+        """Stop the running turn, in any process, and wait up to five seconds for it. Return False if none runs."""
         conversation = await self._current()
         if (latest := conversation.latest) is not None and not latest.has_ended:
             latest.cancel()
@@ -163,9 +185,9 @@ class Session:
         return await stop_elsewhere(conversation)
 
     async def rewind(self, turns: int = 1) -> None:
-        """Take the last turns out of the conversation, to edit or regenerate them. Their rows stay in the store.
+        """Remove the last turns from the conversation, to edit or regenerate them. Their rows stay in the store.
 
-        No write is undone. What was pending is denied, and a call that those turns sent to review never runs.
+        No tool's write is undone. Pending calls are denied, and a call that those turns sent to review never runs.
         """
         if type(turns) is not int or turns < 1:
             require_values(turns=turns)
@@ -174,11 +196,11 @@ class Session:
             await turn.rewind(turns)
 
     async def pending(self) -> list[ToolCall]:
-        """The calls that wait for a decision."""
+        """Return the calls that wait for a decision or for a supplied result."""
         return copy.deepcopy(pending((await self._current()).journal, self._agent.tool_runtime.limits))
 
     async def reviews(self) -> list[Review]:
-        """Its calls that went to review, oldest first, each with its status and who decided it, when and why."""
+        """Return the session's calls that went to review, oldest first, each with its status and any decision."""
         conversation = await self._current()
         if not isinstance(conversation, StoredConversation):
             return []
@@ -201,7 +223,14 @@ class Session:
             await turn.supply(call_id, result)
 
     async def read(self, subject: str) -> list[dict[str, Any]]:
-        """A copy of the rows of `messages`, `tool_calls`, `tools`, `config`, `model_requests` or a data table."""
+        """Return a copy of a subject's rows.
+
+        Args:
+            subject: `messages`, `tool_calls`, `tools`, `config`, `model_requests`, or the name of a data table.
+
+        Raises:
+            UsageError: The session has no such subject.
+        """
         conversation, subjects = await self._current(), (*SUBJECTS, row_format.REQUESTS)
         if subject in conversation.tables:
             return copy.deepcopy(await conversation.table(subject))
@@ -215,7 +244,11 @@ class Session:
         return copy.deepcopy(conversation.journal.public_messages() or self._history)
 
     async def file(self, id: str) -> File:
-        """The file that one of its messages or events names, under `files`, by this id."""
+        """Return the file with this id, as listed under `files` in one of the session's messages or events.
+
+        Raises:
+            UsageError: The session has no such file.
+        """
         conversation = await self._current()
         transcript = conversation.journal.transcript
         references = [reference for _, reference in transcript.files]
@@ -228,10 +261,13 @@ class Session:
         raise UsageError(f"this session has no file {id!r:.100}.")
 
     def subscribe(self, subject: str, subscriber: Subscriber) -> Callable[[], None]:
-        """Call a function, sync or async, with each row that this object commits to a subject from now on.
+        """Call a sync or async function with each row that this `Session` object commits to a subject from now on.
 
-        The turn waits for it, so one on `tool_calls` sees each call before it runs. If it fails, that is logged and the
-        turn goes on. Returns a function that unsubscribes.
+        The turn waits for the subscriber, so a subscriber to `tool_calls` sees each call before it runs. If the
+        subscriber raises, the exception is logged and the turn goes on.
+
+        Returns:
+            A function that unsubscribes.
         """
         require_values(functions_are_values=True, subscriber=subscriber)
         identity = self._agent.tool_runtime.identity_sync(self._overrides)
@@ -240,20 +276,26 @@ class Session:
         return self._subscriptions.add(subject, subscriber, identity)
 
     async def attach(self, name: str, rows: Iterable[Any]) -> None:
-        """Append rows to a data table, new or not, which tools get through `data_tables` and the model never sees."""
+        """Append rows to a data table, and create the table if it is new.
+
+        Tools read the table through `data_tables`. The model never sees it.
+
+        Args:
+            rows: Dicts, dataclasses or pydantic models.
+        """
         require_values(name=name, rows=rows)
         row = row_format.table(name, table_rows(name, rows))
         async with self._turn() as turn:
             await turn.add(row)
 
     async def configure(self, **settings: Any) -> None:
-        """Change `model` (a name), `temperature` or `max_tokens` from the next turn on. None resets one."""
+        """Set `model` (a name), `temperature` or `max_tokens` from the next turn on. None resets a setting."""
         row = config_row(settings)
         async with self._turn() as turn:
             await turn.add(row)
 
     async def close(self) -> None:
-        """Close the session's long-lived values. Its history stays, and it may be used again."""
+        """Close the session's long-lived values. The history stays, and you can use the session again."""
         with await self._hold() as (conversation, _):
             await conversation.close()
         self._agent.held.pop(conversation, None)
@@ -271,6 +313,7 @@ class Session:
             await conversation.close()
 
     async def __aenter__(self) -> Self:
+        """Return the session. Leaving the block calls `close`."""
         return self
 
     async def __aexit__(self, *exception: object) -> None:

@@ -25,11 +25,13 @@ class Implicit(Variable, Generic[T]):
     """A typed value that is bound in a scope and read by injection: `patient = Implicit[int]("patient")`.
 
     Args:
-        name: What errors, stores and the command line call it. Unique within an agent.
-        default: Its value where it is not bound. With none, reading it there raises `UnboundError`. A list, dict
-            or set is copied for each reader, so that tenants do not share one.
-        identity: It says whose data this is. A tool cannot set it, and a session belongs to it.
-        secret: It is never stored or shown, and becomes `[hidden]` in what goes to a model, a client or a log.
+        name: Names the implicit in errors, stores and the command line. It must be unique within an agent.
+        default: The value where nothing is bound. A list, dict or set is copied for each reader, so that tenants do not
+            share it.
+        identity: True if the value says whose data this is. A tool cannot set an identity, and a session belongs to the
+            identities of its first turn.
+        secret: True to keep the value out of stores and reprs, and to replace it with `[hidden]` in text that goes to a
+            model, a client or a log.
     """
 
     def __init__(self, name: str, default: T = NO_DEFAULT, *, identity: bool = False, secret: bool = False) -> None:
@@ -38,13 +40,20 @@ class Implicit(Variable, Generic[T]):
         if not isinstance(name, str) or not name:
             raise DeclarationError('an Implicit needs a name, as in Implicit[int]("patient").')
         self.name = self.__name__ = self.__qualname__ = name
+        """Its name in errors, stores and the command line."""
         self.identity = identity
+        """True if the value says whose data this is."""
         self.secret = secret
+        """True if the value is never stored or shown."""
         self._default = EMPTY if default is NO_DEFAULT else default
         _alive.add(self)
 
     def get(self) -> T:
-        """The value in effect here."""
+        """Return the value in the current scope.
+
+        Raises:
+            UnboundError: The implicit is not bound and has no default.
+        """
         scope = current_scope.get()
         entry = scope.entries.get(self)
         value: T
@@ -64,10 +73,16 @@ class Implicit(Variable, Generic[T]):
         return value
 
     def __call__(self) -> T:
+        """Return `get()`. This makes the implicit a loader of its own value."""
         return self.get()
 
     def set(self, value: T) -> None:
-        """Set the value: in a tool, for the rest of the session; in a `scope` block, until the block ends."""
+        """Set the value: in a tool, for the rest of the session; in a `scope` block, until the block ends.
+
+        Raises:
+            UsageError: A tool tries to set an identity.
+            CastError: The value is not a valid `T`.
+        """
         scope = current_scope.get()
         if self.identity and scope.in_tool:
             raise UsageError(
@@ -79,7 +94,11 @@ class Implicit(Variable, Generic[T]):
         current_scope.set(scope.under([binding], "tool" if scope.in_tool else "caller"))
 
     def bind(self, value: T) -> Override:
-        """An item for a list of scopes that gives this value. Raises `CastError` if it is not a valid `T`."""
+        """Return an item for a list of scopes that gives the implicit this value: `scopes=[patient.bind(7)]`.
+
+        Raises:
+            CastError: The value is not a valid `T`.
+        """
         checked = self._caster.check(value)
         if self.identity and isinstance(value, bool) and not isinstance(checked, bool):
             raise CastError(f"the identity `{self.name}` was given a bool, which would pass for the id 0 or 1.")

@@ -39,8 +39,10 @@ def inject(
 ) -> Any:
     """Make a function or method resolve its markers when it is called. The caller may still pass any parameter.
 
-    With a provider (the two keywords mean the same), other providers' overrides do not reach the function, and that
-    provider's process-wide ones do.
+    Args:
+        dependency_overrides_provider: Attaches the function to a `Provider`. That provider's process-wide overrides
+            then reach the function, and other providers' overrides do not.
+        dependency_provider: Another name for the same option.
     """
     provider = dependency_overrides_provider or dependency_provider
     if dependency_provider not in (None, provider):

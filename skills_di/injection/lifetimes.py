@@ -12,15 +12,20 @@ L = TypeVar("L", bound=Callable[..., Any])
 
 
 def lifetime(owner: Literal["agent", "identity", "session"]) -> Callable[[L], L]:
-    """Keep a loader's value, such as a pool or a client, until the agent or the session closes.
+    """Decorate a loader so that its value, such as a connection pool, is kept between calls.
 
-    It is built once, however many calls ask at once, is shared between threads, and gets no model argument. An agent's
-    value sees only the agent's bindings, so it cannot keep one tenant's data for the next. A session's value is built
-    again when something that it was built from changes. With no agent or session, the value lasts for one call.
+    The value is built once, however many calls ask at the same time, and threads share it. The loader gets none of the
+    model's arguments. If there is no agent or session to keep the value, it lasts for one call.
 
-    With "identity", the agent keeps one value for each set of values of the implicits that the loader declares, of
-    which one must be an identity: a pool for each org. It sees only those and the agent's bindings. Past
-    `Limits(held_identities=)` the least recently used closes, but never while it is in use.
+    With `"agent"`, the value is kept until the agent or toolbox closes. The loader sees only the agent's bindings, so
+    it cannot keep one tenant's data for the next.
+
+    With `"identity"`, the agent keeps one value for each combination of values of the implicits that the loader
+    declares, such as a pool for each organisation. At least one of them must be an identity. The loader sees only those
+    implicits and the agent's bindings. Past `Limits.held_identities`, the least recently used value closes once it is
+    not in use.
+
+    With `"session"`, the value is kept until the session closes. It is rebuilt if one of its inputs changes.
     """
     require_values(owner=owner)
     if owner not in ("agent", "identity", "session"):

@@ -32,9 +32,9 @@ class Marker(Dependant):
 
 
 def Depends(loader: Callable[..., Any], *, use_cache: bool = True, cast: bool = True, blocking: bool = False) -> Any:
-    """Mark a parameter that **the model may supply**; if it does not, `loader` does.
+    """Mark a parameter that **the model may supply**. If the model leaves it out, `loader` supplies it.
 
-    Use `IgnoreDepends` for anything that the model must not see or set. The options are the same.
+    For anything that the model must not see or set, use `IgnoreDepends`, which has the same options.
     """
     return Marker(loader, visible=True, use_cache=use_cache, cast=cast, blocking=blocking)
 

@@ -14,9 +14,10 @@ from skills_di.injection.state import Defaults, Loader, Override, Shape, current
 
 
 class Provider(Defaults, fast_depends.Provider):
-    """Overrides for the functions that are injected with it.
+    """Limits overrides to some functions: those with `@inject(dependency_overrides_provider=provider)`.
 
-    It may be given to fast-depends' own `inject` too, whose overrides then live in context variables like ours.
+    fast-depends' own `inject` accepts a `Provider` too. Concurrent tasks then do not see each other's `scope`
+    overrides.
     """
 
     def __init__(self) -> None:
@@ -39,7 +40,7 @@ class Provider(Defaults, fast_depends.Provider):
         Shape.epoch += 1
 
     def get_dependant(self, key: Hashable) -> CallModel:
-        """fast-depends calls this for each dependency of each call."""
+        """Return the loader in effect for a dependency. This is for fast-depends, which calls it at each use."""
         return _stock_model(self, key, ()) or self.dependencies[key]
 
 

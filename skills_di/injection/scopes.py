@@ -12,7 +12,10 @@ from skills_di.injection.state import Defaults, Loader, Override, Variable
 
 _Item: TypeAlias = Mapping[Any, Loader] | tuple[Defaults, Loader, Loader] | Override
 Scopes: TypeAlias = _Item | Iterable[_Item]
-"""A mapping `{loader: replacement}`, or a list of those, `(provider, loader, replacement)` and `implicit.bind(v)`."""
+"""The type of `scopes=`: one item, or a list of items.
+
+An item is `implicit.bind(value)`, a mapping `{loader: replacement}`, or a tuple `(provider, loader, replacement)`.
+"""
 
 
 def replacement(loader: Loader, target: Loader, provider: Defaults | None = None) -> Override:

@@ -47,16 +47,21 @@ _numbers = count(1)
 def as_tools(
     toolbox: Toolbox, *, scopes: ScopesHook[Runtime[Any]] | None = None, pause: bool = False
 ) -> list[BaseTool]:
-    """The tools that the toolbox has now, for `create_agent`. Open it first if a skill finds tools in `setup`.
+    """Return the toolbox's present tools, for `create_agent`.
 
-    Every run is shown the same list, so use `as_middleware` if tools differ between scopes. Here a tool with `when` is
-    listed anyway, with a warning, and refused when it is called. A loader of tools raises `DeclarationError`.
+    If a skill adds tools in `setup`, open the toolbox first. Every run is shown the same list, so use `as_middleware`
+    if tools differ between scopes. A tool with `when` is always listed, with a warning, and a call to it is refused
+    where the condition is false.
 
     Args:
-        scopes: Gives each call's scopes from LangGraph's `Runtime`, sync or async:
+        scopes: A sync or async function from LangGraph's `Runtime` to scopes:
             `lambda runtime: [user.bind(runtime.context.id)]`.
-        pause: Interrupt the graph when a call needs approval and the toolbox has no approver. Resuming with the `id`
-            in the interrupt's value approves the call, and anything else denies it. Otherwise such a call is refused.
+        pause: Interrupt the graph when a call needs approval and the toolbox has no approver. Resuming with the `id` in
+            the interrupt's value approves the call, and anything else denies it. Without `pause`, such a call is
+            refused.
+
+    Raises:
+        DeclarationError: The toolbox has a loader of tools. Use `as_middleware`.
     """
     export, view = _Export(toolbox, scopes, pause), view_of(toolbox)
     refuse_loaders(view, "create_agent(middleware=[as_middleware(toolbox)])")
@@ -72,9 +77,9 @@ def as_tools(
 def as_middleware(
     toolbox: Toolbox, *, scopes: ScopesHook[Runtime[Any]] | None = None, pause: bool = False
 ) -> AgentMiddleware[Any, Any]:
-    """For `create_agent(middleware=[...])`: adds to each model request the tools and instructions that it is offered.
+    """Make middleware for `create_agent`, which adds the scope's tools and instructions to each model request.
 
-    Use it in place of `as_tools`, whose arguments it has. The toolbox stays yours to close.
+    Use it in place of `as_tools`, which takes the same arguments. You still close the toolbox yourself.
     """
     return _Middleware(_Export(toolbox, scopes, pause))
 

@@ -39,15 +39,18 @@ _OTHER_FILES = "skills_di_files"
 def as_tools(
     toolbox: Toolbox, *, scopes: ScopesHook[RunContextWrapper[Any]] | None = None, pause: bool = False
 ) -> list[agents.Tool]:
-    """The tools that the toolbox has now, for `Agent(tools=...)`. Open it first if a skill finds tools in `setup`.
+    """Return the toolbox's present tools, for `Agent(tools=...)`.
 
-    A tool with `when` is enabled where that holds. If loaders give the toolbox tools, this raises `DeclarationError`:
-    use `ToolboxAgent`.
+    If a skill adds tools in `setup`, open the toolbox first. A tool with `when` is enabled only in runs where the
+    condition holds.
 
     Args:
-        scopes: Gives each call's scopes from the run's context, sync or async: `lambda ctx: [user.bind(ctx.context)]`.
+        scopes: A sync or async function from the run's context to scopes: `lambda ctx: [user.bind(ctx.context)]`.
         pause: Interrupt the run when a call needs approval and the toolbox has no approver. Otherwise such a call is
             refused.
+
+    Raises:
+        DeclarationError: The toolbox has a loader of tools. Use `ToolboxAgent`.
     """
     require_values(pause=pause)
     view = view_of(toolbox)
@@ -58,14 +61,17 @@ def as_tools(
 
 @dataclass
 class ToolboxAgent(agents.Agent[Context]):
-    """An `Agent` that, for each model request, adds the tools and instructions that a toolbox offers that run.
+    """An `Agent` that adds to each model request the tools and instructions that a toolbox offers that run.
 
-    `scopes` and `pause` are as for `as_tools`, and the other arguments are `Agent`'s. The toolbox stays yours to close.
+    It also takes all the arguments of `Agent`. You still close the toolbox yourself.
     """
 
     toolbox: Toolbox = field(kw_only=True, repr=False)
+    """The toolbox whose tools and instructions are added."""
     scopes: ScopesHook[RunContextWrapper[Context]] | None = field(default=None, kw_only=True, repr=False)
+    """A function from the run's context to scopes, as for `as_tools`."""
     pause: bool = field(default=False, kw_only=True)
+    """Whether a call that needs approval interrupts the run, as for `as_tools`."""
 
     def __post_init__(self) -> None:
         super().__post_init__()  # type: ignore[no-untyped-call]
@@ -73,6 +79,7 @@ class ToolboxAgent(agents.Agent[Context]):
         self._export = _Export(self.toolbox, self.scopes, Questions() if self.pause else None)
 
     async def get_all_tools(self, run_context: RunContextWrapper[Context]) -> list[agents.Tool]:
+        """Return the agent's own tools, and then the toolbox's tools for this run. The SDK calls this."""
         own = await super().get_all_tools(run_context)
         offer = await self._export.offer(run_context)
         offered = without_taken_names(offer, {tool.name for tool in (*self.tools, *own)})
@@ -81,6 +88,7 @@ class ToolboxAgent(agents.Agent[Context]):
         return [*own, *map(self._export.tool, offered)]
 
     async def get_system_prompt(self, run_context: RunContextWrapper[Context]) -> str | None:
+        """Return the agent's own instructions, and then the toolbox's for this run. The SDK calls this."""
         parts = await super().get_system_prompt(run_context), (await self._export.offer(run_context)).instructions
         return "\n\n".join(filter(None, parts)) or None
 

@@ -42,12 +42,12 @@ _LEFT_TO_THE_TOOLBOX = SchemaValidator(core_schema.any_schema())
 def as_toolset(
     toolbox: Toolbox, *, scopes: ScopesHook[RunContext[Deps]] | None = None, pause: bool = False
 ) -> AbstractToolset[Deps]:
-    """The tools and instructions that each run step is offered, for `Agent(toolsets=[...])`.
+    """Make a toolset for `Agent(toolsets=[...])`, which gives each run step its scope's tools and instructions.
 
-    The toolbox stays yours to close.
+    You still close the toolbox yourself.
 
     Args:
-        scopes: Gives each call's scopes from the `RunContext`, sync or async: `lambda ctx: [user.bind(ctx.deps.id)]`.
+        scopes: A sync or async function from the `RunContext` to scopes: `lambda ctx: [user.bind(ctx.deps.id)]`.
         pause: End the run with `DeferredToolRequests` when a call needs approval and the toolbox has no approver.
             Otherwise such a call is refused.
     """

@@ -25,10 +25,14 @@ with needs_extra("Using a model of pydantic-ai", "pydantic-ai"):
 
 
 def as_model(model: "models.Model | str", *, settings: Mapping[str, Any] | None = None) -> Model:
-    """A pydantic-ai model, or its name such as `"google:gemini-3-flash-preview"`, for `SkillsAgent(model=...)`.
+    """Wrap a pydantic-ai model for `SkillsAgent(model=...)`.
 
     Args:
+        model: The model, or its name, such as `"google:gemini-3-flash-preview"`.
         settings: pydantic-ai's `ModelSettings` for each request. A session's `config` wins over them.
+
+    Raises:
+        UsageError: pydantic-ai cannot make the model.
     """
     require_values(settings=settings)
     if not isinstance(model, models.Model | str):

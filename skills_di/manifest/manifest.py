@@ -30,13 +30,18 @@ _FREQUENCIES = ("never", "sometimes", "always")
 
 @dataclass(frozen=True, slots=True)
 class Change:
-    """One difference in one tool. `str(change)` is a line for a person; it holds names as their authors wrote them."""
+    """One difference in one tool. `str(change)` is a line for a person, with names as their authors wrote them."""
 
     tool: str
-    """Its name; or `require=` or `skills=`, for a difference in that argument of the toolbox."""
+    """The tool's name. For a difference in the toolbox's own arguments, it is `require=` or `skills=`."""
     severity: _Severity
-    """`unsafe`: a model may do more than it could. `breaking`: an old call may fail or mean something else."""
+    """How much the change matters.
+
+    `unsafe` means that a model may do more than before. `breaking` means that an old call may fail or mean something
+    else. Any other change is `compatible`.
+    """
     message: str
+    """What changed."""
 
     def __str__(self) -> str:
         return f"{self.tool}: {self.message}"
@@ -73,14 +78,21 @@ class _Arguments:
 
 @dataclass(frozen=True)
 class Manifest:
-    """Each tool's entry, by name. The same tools give the same bytes, in any order, process or version of Python."""
+    """A record of a toolbox's tools. Make one with `of` or `read`.
+
+    The same tools give the same bytes, in any order, process or version of Python. A manifest names hidden parameters,
+    so do not show one to a model.
+    """
 
     _entries: Mapping[str, _Entry]
     _arguments: _Arguments = _Arguments()
 
     @classmethod
     def of(cls, toolbox: Toolbox) -> "Manifest":
-        """The declared tools of a toolbox, such as `agent.toolbox`, whatever their `when`. No tool or loader runs."""
+        """Record the declared tools of a toolbox, such as `agent.toolbox`, whatever their `when`.
+
+        No tool or loader runs. If a skill adds tools in its `setup`, open the toolbox first.
+        """
         if not isinstance(toolbox, Toolbox):
             raise UsageError(f"a manifest is of a Toolbox, such as agent.toolbox, not a {type(toolbox).__name__}.")
         catalog = view_of(toolbox).catalog
@@ -92,7 +104,11 @@ class Manifest:
 
     @classmethod
     def read(cls, path: FilePath) -> "Manifest":
-        """Raises `DeclarationError` if the file is missing, damaged, or in a later format."""
+        """Read a manifest from a file.
+
+        Raises:
+            DeclarationError: The file is missing, damaged, or in a later format.
+        """
         data = read_json(path)
         if not (isinstance(data, dict) and type(data.get("format")) is int):
             raise DeclarationError(f"{path} is not a manifest: it has no `format` number.")
@@ -102,7 +118,7 @@ class Manifest:
         return cls(entries, _validated(_Arguments, data, f"{path} is damaged. At its top level,"))
 
     def to_json(self) -> str:
-        """The text of the file."""
+        """Return the JSON text that `write` saves."""
         tools = {name: asdict(entry) for name, entry in self._entries.items()}
         for entry in tools.values():
             if entry["when"] is True:
@@ -113,7 +129,11 @@ class Manifest:
         return json.dumps({"format": _FORMAT, "tools": tools, **arguments}, indent=2, sort_keys=True) + "\n"
 
     def write(self, path: FilePath) -> None:
-        """Replace the file whole, or raise `UsageError` and leave it as it was."""
+        """Save the manifest, replacing the file atomically.
+
+        Raises:
+            UsageError: The file cannot be written. It is left as it was.
+        """
         target = Path(path).resolve()
         draft = target.parent / f".{target.name}.{os.urandom(4).hex()}"
         try:
@@ -126,7 +146,7 @@ class Manifest:
             raise UsageError(f"{path} cannot be written: {error.strerror}.") from error
 
     def compare(self, new: "Manifest") -> list[Change]:
-        """What changed from this manifest to a newer one: unsafe changes first, then breaking, then compatible."""
+        """List the changes from this manifest to a newer one: unsafe first, then breaking, then compatible."""
         before, after = self._entries, new._entries  # noqa: SLF001
         changes = [
             Change(name, severity, message)

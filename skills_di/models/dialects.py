@@ -10,20 +10,24 @@ from skills_di.errors import UsageError
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Dialect:
-    """How a server departs from its API's usual form. A field left at None stays as the host and the model suggest.
+    """How a server departs from its API's usual form. Pass it as a model's `dialect=`.
+
+    A field that is None is chosen from the host and the model's name. "Chat" marks a field for `OpenAIChat`, and
+    "Messages" a field for `AnthropicMessages`.
 
     Attributes:
-        temperature: The model takes a temperature.
-        files: The model can be shown images and PDFs.
-        alternate_roles: The user and the assistant must take turns, and the user begins.
-        call_id: A pattern for the call ids that the server takes. Any other is replaced with nine letters and digits.
-        output_format: Chat and Messages: the most that the server can enforce of a typed answer.
+        temperature: Whether the model takes a temperature.
+        files: Whether the model can be shown images and PDFs.
+        alternate_roles: Whether the user and the assistant must take turns, with the user first.
+        call_id: A regular expression for the call ids that the server takes. Any other id is replaced with nine letters
+            and digits.
+        output_format: Chat and Messages: the strictest format that the server can enforce for a typed answer.
         token_limit: Chat: the name of the field that limits a reply's tokens.
-        format_with_tools: Chat: the model can still call a tool while a response format is set.
-        stream_options: Chat: a stream reports its usage only if asked to.
-        max_tools: Chat: more tools than this are refused before anything is sent.
-        cache_control: Messages: the server takes marks for its prompt cache.
-        default_max_tokens: Messages: the limit that is sent when none is set, since that API demands one.
+        format_with_tools: Chat: whether the model can still call a tool while a response format is set.
+        stream_options: Chat: whether to send `stream_options`, which asks a stream to report its usage.
+        max_tools: Chat: a request with more tools raises `ModelError` before anything is sent.
+        cache_control: Messages: whether the server takes marks for its prompt cache.
+        default_max_tokens: Messages: the token limit to send when none is set, since that API requires one.
     """
 
     temperature: bool | None = None

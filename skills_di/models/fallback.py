@@ -19,8 +19,9 @@ _NOT_ABOUT_THE_REQUEST = frozenset({401, 402, 403, 407, 408, 409, 423, 424, 425,
 class Fallback:
     """A model that asks each of `models` in turn, until one replies. Every request starts again at the first.
 
-    It moves on after a `ModelError`, unless the status blames the request (such as 400) or text has been streamed.
-    A session's `config["model"]` renames the first model only, since a name means nothing to another vendor.
+    After a `ModelError` it tries the next model, unless the status blames the request (such as 400) or some text has
+    already been streamed. `session.configure(model=...)` renames only the first model, since a name means nothing to
+    another vendor.
     """
 
     def __init__(self, *models: Model | str) -> None:
@@ -31,14 +32,18 @@ class Fallback:
 
     @property
     def name(self) -> str:
-        """The first model's."""
+        """The first model's name."""
         return self.models[0].name
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({', '.join(map(repr, self.models))})"
 
     async def reply(self, request: ModelRequest, on_text: OnText | None = None) -> ModelReply:
-        """The first reply. If every model fails, the `ModelError` gives each one's cause and the last one's status."""
+        """Return the first reply that a model gives.
+
+        Raises:
+            ModelError: No model replied. If all were tried, the error has each one's cause and the last one's status.
+        """
         return await _first_reply(self.models, request, on_text, lambda model, *given: model.reply(*given))
 
 

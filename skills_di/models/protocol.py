@@ -11,16 +11,23 @@ OnText: TypeAlias = Callable[[str], None]
 
 
 class Model(Protocol):
-    """Turns one request into one reply. One instance serves many sessions, threads and event loops at once."""
+    """The protocol for a model of your own, which turns one request into one reply.
+
+    One instance serves many sessions, threads and event loops at once.
+    """
 
     @property
     def name(self) -> str:
         """The model's name, for traces."""
 
     async def reply(self, request: ModelRequest, on_text: Callable[[str], None] | None = None) -> ModelReply:
-        """Ask the model. With `on_text`, stream, and pass it each piece of text as it comes.
+        """Ask the model, and return its whole reply.
 
-        Raises `ModelError` if there is no usable reply.
+        Args:
+            on_text: If given, stream the reply, and call this with each piece of text as it comes.
+
+        Raises:
+            ModelError: There is no usable reply.
         """
 
 

@@ -25,12 +25,13 @@ _MOST_KEYS_LISTED = 50
 class Snippets(Tool):
     """A view action that returns the text under a key: `{{ house_style("tone") }}`.
 
-    Give it to `Template(tools=)` for that prompt alone, or to an agent for its prompts and its model alike.
+    If you give it to `Template(tools=)`, only that template can call it. If you give it to an agent, the agent's
+    templates and its model can.
 
     Args:
-        name: What templates and models call it.
+        name: The name that templates and models call.
         texts: Text by key. A nested mapping's keys are joined with dots.
-        description: For a model that is offered it.
+        description: What a model reads about the tool.
         when: As for `tool_method`.
     """
 
@@ -66,7 +67,7 @@ class Snippets(Tool):
     def from_file(
         cls, path: FilePath, *, name: str | None = None, description: str = _DESCRIPTION, when: When = True
     ) -> "Snippets":
-        """From a `.toml` or `.json` file, whose stem is the default name."""
+        """Read the texts from a `.toml` or `.json` file. The default name is the file's stem, with `_` for `-`."""
         require_values(path=path)
         path = Path(path)
         if (read := {".toml": read_toml, ".json": read_json}.get(path.suffix.lower())) is None:
@@ -75,9 +76,13 @@ class Snippets(Tool):
         return cls(name or path.stem.replace("-", "_"), texts, description=description, when=when)
 
     def bind(self, texts: Mapping[str, Any] | _Loader) -> dict[_Loader, _Loader]:
-        """An item for `scopes=` that replaces some of the texts. The others come from the scopes beneath it.
+        """Return an item for `scopes=` that replaces some of the texts. The other texts stay as they were.
 
-        `texts` is a mapping, or a loader that returns one. It may not add keys, so a misspelt one is an error.
+        Args:
+            texts: A mapping, or a loader that returns one.
+
+        Raises:
+            DeclarationError: The mapping has a key that the snippets lack. A loader's keys are checked when it runs.
         """
         fixed = None if callable(texts) else self._checked(texts)
         loader = texts if callable(texts) else lambda: fixed

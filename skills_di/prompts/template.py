@@ -11,13 +11,14 @@ from skills_di.tools.tool import Tool
 class Template:
     """A prompt or personality in Jinja's sandbox: `Template('Write in this tone: {{ house_style("tone") }}')`.
 
-    A name that it calls is a view action; any other is a variable. It sees both as JSON values with secrets hidden,
-    and what it inserts is never rendered again. Needs the `templates` extra.
+    A name that the template calls is a view action, and any other name is a variable. The template gets results and
+    variables as JSON values, with secrets hidden. Text that it inserts is never rendered again. Needs the `templates`
+    extra.
 
     Args:
         source: Jinja, from an author whom you trust. Pass anyone else's text as a variable.
-        tools: View actions and `Snippets` for this template alone, which the model is not offered. It may also call
-            the agent's own view actions.
+        tools: View actions and `Snippets` for this template alone, which the model is not offered. The template may
+            also call the agent's own view actions.
     """
 
     def __init__(self, source: str, *, tools: Iterable[Tool | Callable[..., Any]] = ()) -> None:

@@ -14,7 +14,13 @@ from skills_di.stores.refusals import check_id, check_limit, in_use
 
 
 class MemoryStore:
-    """A `Store` in this process's memory. It keeps the very objects it is given, and the last `max_logs` entries."""
+    """A `Store` in this process's memory. It keeps the objects that it is given, and does not copy them.
+
+    `Store` has the full contract of each method.
+
+    Args:
+        max_logs: How many of the latest log entries to keep.
+    """
 
     def __init__(self, *, max_logs: int = 10_000) -> None:
         require_values(max_logs=max_logs)
@@ -24,6 +30,7 @@ class MemoryStore:
         self._logs: deque[LogEntry] = deque(maxlen=max_logs)
 
     def read(self, session_id: str, owner: str, after: Cursor | None = None) -> Page | None:
+        """Return the session's rows after the cursor, or None if there is no such session."""
         with self._lock.current:
             session = self._memory.owned(session_id, owner)
             if session is None:
@@ -32,6 +39,7 @@ class MemoryStore:
             return Page(session.rows[start:], Cursor(session.epoch, len(session.rows)))
 
     def acquire(self, session_id: str, owner: str, seconds: float) -> Lease:
+        """Take the session's lease for `seconds`, and create the session if it is new."""
         token = os.urandom(16).hex()
         with self._lock.current:
             session = self._memory.owned(session_id, owner)
@@ -45,10 +53,12 @@ class MemoryStore:
         return Lease(session_id, token)
 
     def renew(self, lease: Lease, seconds: float) -> None:
+        """Make the lease last `seconds` from now."""
         with self._lock.current:
             self._memory.held(lease).expires = time.monotonic() + seconds
 
     def append(self, lease: Lease, rows: Sequence[Row]) -> Cursor:
+        """Add the rows, and return the cursor after them."""
         with self._lock.current:
             session = self._memory.held(lease)
             if rows:
@@ -58,12 +68,14 @@ class MemoryStore:
             return Cursor(session.epoch, len(session.rows))
 
     def release(self, lease: Lease) -> None:
+        """Give the lease up."""
         with self._lock.current:
             session = self._sessions.get(lease.session_id)
             if session is not None and session.token == lease.token:
                 session.token = None
 
     def sessions(self, owner: str | None = None) -> list[SessionInfo]:
+        """List one owner's sessions, or with no owner everyone's, the most recently changed first."""
         with self._lock.current:
             return [
                 SessionInfo(
@@ -78,6 +90,7 @@ class MemoryStore:
             ]
 
     def delete(self, session_id: str, owner: str) -> bool:
+        """Remove a session with its rows and logs. Return False if there is no such session."""
         with self._lock.current:
             session = self._memory.owned(session_id, owner)
             if session is None:
@@ -89,15 +102,18 @@ class MemoryStore:
             return True
 
     def record_versions(self, versions: Sequence[ToolVersion]) -> None:
+        """Store each of these tool versions that is not stored yet."""
         with self._lock.current:
             for version in versions:
                 self._versions.setdefault((version.tool, version.version), version)
 
     def versions(self, tool: str | None = None) -> list[ToolVersion]:
+        """List the stored versions of one tool, or of all tools, oldest first."""
         with self._lock.current:
             return [version for version in self._versions.values() if tool is None or version.tool == tool]
 
     def record(self, entry: LogEntry) -> None:
+        """Store a log entry. Past `max_logs`, the oldest entry is dropped."""
         with self._lock.current:
             self._logs.append(entry)
 
@@ -110,6 +126,7 @@ class MemoryStore:
         since: datetime | None = None,
         limit: int = 100,
     ) -> list[LogEntry]:
+        """List up to `limit` log entries that match every given filter, newest first."""
         check_limit(limit)
         since = since and since.astimezone(UTC)
         with self._lock.current:
@@ -132,7 +149,7 @@ class MemoryStore:
             self._drop_logs(session_id)
 
     def close(self) -> None:
-        """There is nothing to let go of, and nothing is forgotten."""
+        """Do nothing. The store keeps its contents."""
 
     def _drop_logs(self, session_id: str) -> None:
         self._logs = deque((entry for entry in self._logs if entry.session_id != session_id), self._logs.maxlen)

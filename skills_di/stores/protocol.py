@@ -8,20 +8,26 @@ from skills_di.records import Cursor, Lease, LogEntry, Page, Row, SessionInfo, T
 
 
 class Store(Protocol):
-    """Keeps sessions, tool versions and logs.
+    """The protocol for a store, which keeps sessions, tool versions and logs.
 
-    Methods block and are thread-safe; an agent calls them on a thread. So a store is tied to no event loop. Each method
-    is one transaction, and raises `StoreError` if the database fails.
+    The methods block and are thread-safe. An agent calls them on a thread, so a store is tied to no event loop. Each
+    method is one transaction, and raises `StoreError` if the database fails.
 
-    An `owner` is the canonical JSON text of an identity. A method that is given an existing session's id with another
-    owner raises `ScopeMismatch` before anything else, and says nothing of the true owner.
+    An `owner` is the canonical JSON text of an identity. If a session exists under another owner, a method raises
+    `ScopeMismatch` before it does anything else, and does not reveal the true owner.
     """
 
     def read(self, session_id: str, owner: str, after: Cursor | None = None) -> Page | None:
-        """The rows after the cursor, or all if it is of another epoch. None if there is no such session."""
+        """Return the session's rows after the cursor, or None if there is no such session.
+
+        With no cursor, or a cursor of another epoch, it returns all the rows.
+        """
 
     def acquire(self, session_id: str, owner: str, seconds: float) -> Lease:
-        """Take the session's lease, making the session if it is new. Raises `SessionConflict` if one is live."""
+        """Take the session's lease for `seconds`, and create the session if it is new.
+
+        Raises `SessionConflict` if another lease has not expired.
+        """
 
     def renew(self, lease: Lease, seconds: float) -> None:
         """Make the lease last `seconds` from now. Raises `SessionConflict` if it was released or taken."""
@@ -36,19 +42,22 @@ class Store(Protocol):
         """Give the lease up. Does nothing if it was already released or taken."""
 
     def sessions(self, owner: str | None = None) -> list[SessionInfo]:
-        """One owner's sessions, or everyone's, the most recently changed first."""
+        """List one owner's sessions, or with no owner everyone's, the most recently changed first."""
 
     def delete(self, session_id: str, owner: str) -> bool:
-        """Remove a session with its rows and logs; False if there is none. Raises `SessionConflict` if it is leased."""
+        """Remove a session with its rows and logs. Return False if there is no such session.
+
+        Raises `SessionConflict` if the session is leased.
+        """
 
     def record_versions(self, versions: Sequence[ToolVersion]) -> None:
-        """Keep those that are not yet kept."""
+        """Store each of these tool versions that is not stored yet."""
 
     def versions(self, tool: str | None = None) -> list[ToolVersion]:
-        """The kept versions, oldest first."""
+        """List the stored versions of one tool, or of all tools, oldest first."""
 
     def record(self, entry: LogEntry) -> None:
-        """Keep a log entry."""
+        """Store a log entry."""
 
     def logs(
         self,
@@ -59,7 +68,7 @@ class Store(Protocol):
         since: datetime | None = None,
         limit: int = 100,
     ) -> list[LogEntry]:
-        """The log entries that match every given filter, newest first."""
+        """List up to `limit` log entries that match every given filter, newest first."""
 
     def close(self) -> None:
-        """Let go of connections. A later call opens new ones."""
+        """Close the connections. A later call opens new ones."""

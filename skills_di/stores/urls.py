@@ -8,10 +8,14 @@ from skills_di.stores.protocol import Store
 
 
 def open_store(url: str) -> Store:
-    """The store at `sqlite:///path` or `postgresql://user:password@host/database`.
+    """Return the store at `sqlite:///path` or `postgresql://user:password@host/database`.
 
-    The URL and the extra are checked now; the database is opened, and its tables made, on first use. `sqlite://` and
-    `sqlite:///:memory:` name no file, and give a new `MemoryStore`.
+    The database is opened, and its tables are created, on first use. `sqlite://` and `sqlite:///:memory:` name no file,
+    and give a new `MemoryStore`.
+
+    Raises:
+        StoreError: The URL is not a store's.
+        MissingExtra: The `sqlite` or `postgres` extra is not installed.
     """
     require_values(url=url)
     if url in ("sqlite://", "sqlite:///:memory:"):

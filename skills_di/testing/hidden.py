@@ -12,10 +12,14 @@ _CALL_ID = re.compile(r"messages\[\d+]\.(tool_call_id|tool_calls\[\d+]\.id)")
 
 
 def assert_hidden(model: ScriptedModel, *values: object) -> None:
-    """Fail if the text of any value is in any request that `model` got, plain or JSON-escaped, or if it got none.
+    """Check that no request that `model` got has the text of any of the values, plain or JSON-escaped.
 
-    The search covers the system prompt, messages, tool definitions, config and output schema. It matches parts of
-    words and numbers, so test with distinctive values. It leaves out call ids, where digits occur by chance.
+    The search covers the system prompt, messages, tool definitions, config and output schema. It matches parts of words
+    and numbers, so test with distinctive values. It leaves out call ids, where digits occur by chance.
+
+    Raises:
+        AssertionError: A value reached the model, or the model got no request.
+        UsageError: There are no values, or one is empty.
     """
     texts = [value.decode(errors="replace") if isinstance(value, bytes) else str(value) for value in values]
     if not texts or not all(texts):

@@ -22,7 +22,7 @@ _WORDS = re.compile(r"\S+\s*|\s+")
 
 
 def call(name: str, /, **arguments: Any) -> ModelCall:
-    """A step in which the model calls the tool `name`. The arguments go as JSON text, as a real model's do."""
+    """Make a step in which the model calls the tool `name`. The arguments go as JSON text, as a real model's do."""
     return ModelCall("", name, to_json(arguments).decode())
 
 
@@ -36,6 +36,7 @@ class ScriptedModel:
     """
 
     name = "scripted"
+    """The model's name, for traces."""
 
     def __init__(self, *steps: ScriptStep) -> None:
         self.requests: list[ModelRequest] = []
@@ -69,13 +70,14 @@ class ScriptedModel:
         return reply
 
     def assert_done(self) -> None:
-        """Fail unless the agent made exactly one request for each step."""
+        """Raise `AssertionError` unless the agent made exactly one request for each step."""
         if self._steps:
             raise AssertionError(f"the scripted model has {len(self._steps)} unused step(s): {list(self._steps)}")
         if len(self.requests) > self._length:
             raise AssertionError(f"the scripted model got {len(self.requests)} request(s) for {self._length} step(s).")
 
     def __enter__(self) -> Self:
+        """Return the model. Leaving the block without an exception calls `assert_done`."""
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:

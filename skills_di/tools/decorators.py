@@ -19,17 +19,21 @@ def tool_method(function: F, /, **options: Unpack[OptionKeywords]) -> F: ...
 @overload
 def tool_method(**options: Unpack[OptionKeywords]) -> Callable[[F], F]: ...
 def tool_method(function: Any = None, /, **options: Unpack[OptionKeywords]) -> Any:
-    """Expose a function or method that may write. It stays directly callable, with injection.
+    """Decorate a function or method as a tool that may write. Python code can still call it, with injection.
 
-    Args:
-        name: What the model calls it; by default, the function's name.
-        description: By default, the docstring without its parameter section.
-        timeout: Seconds after which the call is given up. The outcome of a write is then reported as unknown.
-        approval: True, or an injected predicate of the tool's arguments, if a person must approve the call first.
-        review: The same, if someone else must decide: see `Reviewers`. The turn does not wait for that.
-        parallel: Run alongside the other calls of a reply, and not after those before it and before those after it.
-        idempotent: Running it twice with one `current_call().idempotency_key` does no harm, so it may be retried.
-        when: A loader. In a scope where it gives False, or raises, the tool does not exist.
+    Keyword Args:
+        name (str): The name that the model calls. The default is the function's name.
+        description (str): What the model reads. The default is the docstring without its parameter section.
+        timeout (float): Seconds after which the call is stopped. The outcome of a write is then reported as unknown.
+        approval (bool | Callable): Makes the call wait for a person's approval: True, or an injected predicate of the
+            tool's arguments.
+        review (bool | Callable): Sends the call to the agent's `Reviewers`: True, or a predicate as for `approval`. The
+            turn does not wait for their decision.
+        parallel (bool): Lets the call run alongside the other calls of a reply. By default a tool method waits for the
+            calls before it, and the calls after it wait for it.
+        idempotent (bool): Lets the call run again after a crash. Set it if running twice with the same
+            `current_call().idempotency_key` does no harm.
+        when (bool | Callable): A loader. In a scope where it gives False, or raises, the tool does not exist.
     """
     return _decorator(function, Options(access=Access.WRITE, **options))
 
@@ -39,7 +43,7 @@ def view_action(function: F, /, **options: Unpack[OptionKeywords]) -> F: ...
 @overload
 def view_action(**options: Unpack[OptionKeywords]) -> Callable[[F], F]: ...
 def view_action(function: Any = None, /, **options: Unpack[OptionKeywords]) -> Any:
-    """Expose a function or method that only reads. It takes the options of `tool_method`.
+    """Decorate a function or method as a tool that only reads. It takes the options of `tool_method`.
 
     View actions run concurrently, are offered in read-only mode, and may be called by templates.
     """

@@ -34,11 +34,15 @@ class ToolResult:
     """The outcome of a call. Only `content` is for the model: `value` and `exception` may hold anything."""
 
     content: str
+    """The result or the error, as text for the model."""
     is_error: bool = False
+    """True if the call failed or was refused."""
     value: Any = field(default=None, repr=False)
+    """What the tool returned."""
     exception: BaseException | None = field(default=None, repr=False)
+    """The exception that failed the call, if there was one."""
     files: tuple[File, ...] = ()
-    """Those that the tool returned. `content` mentions each."""
+    """The files that the tool returned. `content` mentions each."""
 
 
 class Table(Protocol):

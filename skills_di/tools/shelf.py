@@ -19,17 +19,18 @@ instructing: ContextVar[MountedShelf | None] = ContextVar("skills_di.instructing
 
 
 class Shelf:
-    """Tools and instructions that are disclosed step by step. A skill returns one from `extra_tools`.
+    """Holds tools and instructions that stay out of the model's requests until a tool reveals them.
 
-    Its tools are declared and may be called, but a model is sent only those that its session has revealed. The methods
-    are for that skill's own tools, and for the loader of `instructions`.
+    A skill returns its shelf from `extra_tools`. The shelf's tools are declared and can be called, but the model is
+    sent only those that its session has revealed. Only that skill's own tools, and the loader of `instructions`, may
+    call the methods. Anywhere else they raise `UsageError`.
 
     Args:
-        name: Sessions store what they have revealed under it, so it must not change.
+        name: Sessions store what they have revealed under this name, so it must not change.
         items: Skills, tools and `IgnoreDepends(loader)`, as in `skills=`.
         instructions: A loader that runs before each request, and gives a text or a list of texts for the system prompt.
-            One that the model is also being sent as a tool's result is left out.
-        preview: Stands for those where no loader runs, as in `toolbox.instructions`.
+            If the request already has a text as a tool's result, that text is left out.
+        preview: Text that replaces the instructions where no loader runs, as in `toolbox.instructions`.
     """
 
     def __init__(
@@ -46,7 +47,7 @@ class Shelf:
         self._mounted = MountedShelf(name, "", (), instructions and Setting(instructions, "instructions"), preview)
 
     async def tools(self) -> tuple[Tool, ...]:
-        """Those on it that the scope in effect may call now, revealed or not."""
+        """Return the shelf's tools that the current scope may call, whether or not they are revealed."""
         now, key = self._find()
         assert now.frame.candidates is not None
         stocks = [stock.offer for stock in now.frame.candidates[1].stocks if stock.key == key]
@@ -54,10 +55,10 @@ class Shelf:
         return sum([_faces(await stock.narrowed(ask)) for stock in stocks], ())
 
     def reveal(self, names: Iterable[str]) -> None:
-        """Have the session keep these names, the most important first. A tool's name offers it from the next request.
+        """Record these names in the session, the most important first. A named tool is offered from the next request.
 
-        This is committed with the call's result. Give the tool `parallel=False`, or of two calls in one reply, the one
-        that ends last would undo the other's.
+        The names are committed with the call's result. Give the revealing tool `parallel=False`. Otherwise, if one
+        reply calls it twice, the call that ends last undoes the other's names.
         """
         listed = [] if isinstance(names, str) else list(names)
         if isinstance(names, str) or not all(isinstance(name, str) for name in listed):
@@ -67,7 +68,7 @@ class Shelf:
         reveal(*self._find(), listed)
 
     def revealed(self) -> list[str]:
-        """The names that this session keeps, the latest first. A nested agent has none of its caller's."""
+        """Return the names revealed in this session, the latest first. A nested agent has none of its caller's."""
         now, key = self._find()
         entries = sorted(revealed_in(now.frame, now.effects), key=lambda entry: -entry.time)
         return [entry.name for entry in entries if entry.shelf == key]

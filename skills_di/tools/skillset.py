@@ -31,27 +31,31 @@ class _Prefixer:
 
 
 class SkillSet:
-    """Subclass this, as a plain class, a dataclass or a pydantic model, and decorate the methods to expose.
+    """A class whose decorated methods are tools. Subclass it as a plain class, a dataclass or a pydantic model.
 
-    The subclass's docstring joins the system prompt. Its attributes are invisible to the model and outlive sessions,
-    so every tenant of an agent shares them: keep tenants' data behind loaders.
+    The subclass's docstring joins the system prompt. The model cannot see a skill's attributes, but every session and
+    tenant of an agent shares them, so get tenants' data from loaders.
     """
 
     __slots__ = ()
 
     prefixed = _Prefixer()
-    """`skill.prefixed("x")`, on an instance or the class, renames its tools to `x_name`, for when two skills clash."""
+    """`skill.prefixed("x")` renames the tools to `x_name`, for when two skills clash. It works on the class too."""
 
     async def setup(self) -> None:
-        """Runs once for each agent or toolbox, before its first call, under that agent's own scopes."""
+        """Override this to prepare the skill. Each agent or toolbox runs it once, under its own scopes.
+
+        It runs before the first call.
+        """
 
     async def teardown(self) -> None:
-        """Runs when the agent or toolbox closes, in the task that ran `setup`."""
+        """Override this to clean up. It runs when the agent or toolbox closes, in the task that ran `setup`."""
 
     def extra_tools(self) -> Iterable[Tool | Callable[..., Any] | Shelf]:
-        """Tools that are known only at run time. Asked for when the skill is added, and again after `setup`.
+        """Override this to return tools that are known only at run time.
 
-        The first answer may also have a `Shelf`, and `IgnoreDepends(loader)` for tools that differ between scopes.
+        It is called when the skill is added, and again after `setup`. The first time, it may also return a `Shelf`, and
+        `IgnoreDepends(loader)` for tools that differ between scopes.
         """
         return ()
 

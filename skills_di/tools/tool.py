@@ -31,7 +31,7 @@ class Tool:
 
     @classmethod
     def from_function(cls, function: Callable[..., Any]) -> "Tool":
-        """The tool that a toolbox would make of a function, bound method, `partial` or callable object."""
+        """Make a tool of a function, bound method, `partial` or callable object, as `tools=[...]` does."""
         if not callable(function):
             raise DeclarationError(f"a tool is a Tool or a callable, not a {type(function).__name__}.")
         return Tool(function_blueprint(function))
@@ -45,19 +45,22 @@ class Tool:
         pin: Pin | None = None,
         **options: Unpack[Keywords],
     ) -> "Tool":
-        """A tool whose arguments are checked against a JSON Schema. Needs the `schema` extra.
+        """Make a tool whose arguments are checked against a JSON Schema. Needs the `schema` extra.
 
         Args:
-            definition: `name`, `description` and `parameters`: bare, or as Chat Completions or Responses wrap them.
-                A name that is illegal on the wire, such as `math.sum`, is mapped, and a toolbox takes either.
-            handler: Its first parameter gets the validated arguments as a dict; its others are injected and hidden.
-                With none, the turn pauses until `session.supply` gives the result.
-            pin: `{argument: loader}`: arguments to take out of the schema and fill from loaders. The handler finds
-                them in its dict, as JSON values, spelt as in the schema. Names match whatever their case, `_` and `-`.
-                A pin that matches nothing raises `DeclarationError`. So does a near miss, an argument that differs
-                from a pin by a final `id`, until `{tool: {argument: loader or None}}` settles it.
-                To apply one `pin=` to many tools, and to be told of near misses, use `from_schemas`.
-            options: Those of `tool_method`, and `writes`: False makes it a view action, and True a tool method.
+            definition: `name`, `description` and `parameters`, either bare or wrapped as in Chat Completions or
+                Responses. A name that model APIs refuse, such as `math.sum`, is mapped to a legal one, and a toolbox
+                takes either.
+            handler: A function whose first parameter gets the validated arguments as a dict. Its other parameters are
+                injected and hidden. With no handler, the turn pauses until `session.supply` gives the result.
+            pin: `{argument: loader}`, for arguments to remove from the schema and fill from loaders. The handler gets
+                them in its dict as JSON values, spelt as in the schema. Matching ignores case, `_` and `-`. To apply
+                one `pin=` to many tools, use `from_schemas`.
+            **options: The options of `tool_method`, and `writes`: False makes a view action, and True a tool method.
+
+        Raises:
+            DeclarationError: A pin matches no argument, or has a near miss: an argument that differs from the pin only
+                by a final `id`. Settle a near miss with `{tool: {argument: loader or None}}`.
         """
         return Tool(schema_blueprint(definition, handler, options, pin))
 
@@ -65,14 +68,17 @@ class Tool:
     def from_schemas(
         cls, entries: Iterable[Entry], *, pin: Pin | None = None, left_out: LeftOut | None = None
     ) -> "list[Tool]":
-        """`from_schema` for all the tools of an API, in their order.
+        """Make all the tools of an API, in order, as `from_schema` does.
 
         Args:
             entries: For each tool, `(definition, handler, options)`, with the options in a dict.
-            pin: `{argument: loader}` for every tool that has the argument, and `{tool: {argument: loader or None}}`
-                for one, by the name in its definition. A pin that no tool matches always raises `DeclarationError`.
-            left_out: Gets the name and the `DeclarationError` of each tool that has a near miss or cannot be made,
-                typically to log a warning. That tool is then left out. Without it, the error is raised.
+            pin: `{argument: loader}` pins the argument in every tool that has it. `{tool: {argument: loader or None}}`
+                applies to one tool, named as in its definition.
+            left_out: A function that gets the name and the `DeclarationError` of each tool that has a near miss or
+                cannot be made, typically to log a warning. That tool is then left out.
+
+        Raises:
+            DeclarationError: A pin matches no tool. Or there is no `left_out`, and a tool would be left out.
         """
         return [Tool(blueprint) for blueprint in schema_blueprints(entries, Pins(pin), left_out)]
 
@@ -85,9 +91,11 @@ class Tool:
         pin: Pin | None = None,
         **options: Unpack[Keywords],
     ) -> "list[Tool]":
-        """`from_schema` for a JSON file that holds a definition, a list of them, or `{"tools": [...]}`.
+        """Make tools from a JSON file, as `from_schema` does. `pin` and the options apply to all of them.
 
-        `handlers` has each tool's handler, or None, under its name in the file. `pin` and the options are for all.
+        Args:
+            path: A file that holds a definition, a list of definitions, or `{"tools": [...]}`.
+            handlers: Each tool's handler, or None, under the tool's name in the file.
         """
         return [Tool(blueprint) for blueprint in file_blueprints(path, handlers, options, pin)]
 
@@ -101,15 +109,15 @@ class Tool:
         memory: int = 128 * 1024 * 1024,
         **options: Unpack[Keywords],
     ) -> "Tool":
-        """A tool from Python source, which only ever runs in a sandbox. Needs the `code` extra.
+        """Make a tool from Python source, which only ever runs in a sandbox. Needs the `code` extra.
 
         Args:
             source: One public function, typed and documented. Names of helpers start with an underscore.
             inject: A loader for each of the function's parameters that is hidden from the model.
-            tools: What the code may call, by name. It gets the results that a model would, as JSON values.
+            tools: The tools that the code may call, by name. It gets the results that a model would, as JSON values.
             memory: The most bytes that the code may hold.
-            options: As for `from_schema`. `timeout` is 5 seconds unless set, sleep and tool calls included. The tool
-                is a view action unless one of `tools` may write.
+            **options: As for `from_schema`. The default `timeout` is 5 seconds, which includes sleep and tool calls.
+                The tool is a view action unless one of `tools` may write.
         """
         from skills_di.tools.kinds.code import code_blueprint
 
@@ -117,11 +125,12 @@ class Tool:
 
     @property
     def name(self) -> str:
-        """The name on the wire."""
+        """The name that the model calls."""
         return self._blueprint.name
 
     @property
     def description(self) -> str:
+        """What the model reads about the tool."""
         return self._blueprint.definition.description
 
     @property

@@ -25,20 +25,24 @@ DEFAULT_LIMITS = Limits()
 
 
 class Toolbox:
-    """Runs tools for any host. Close it, or use `async with`, if a skill or a long-lived loader needs closing.
+    """Runs tools without a model: in a test, a loop of your own, an MCP server or another framework.
+
+    Close it, or use `async with`, if a skill or a long-lived loader needs closing.
 
     Args:
-        skills: `SkillSet` classes, each instantiated once, or instances. `IgnoreDepends(loader)` stands for the
-            skills and tools that the loader gives each scope.
+        skills: `SkillSet` instances, or classes, which the toolbox instantiates once. An `IgnoreDepends(loader)` item
+            adds the skills and tools that the loader gives in each scope.
         tools: Functions and `Tool`s, and loaders as in `skills`.
         scopes: Overrides and bindings for every call.
-        require: Implicits that must be bound. Without one of them, every call raises `UnboundError`.
-        read_only: Offer and run view actions only.
-        policy: An injected function that sees each validated `ToolCall` and returns a `Decision`.
-        approver: Asked, with the `ToolCall`, about each call that needs approval. With none, such calls are refused.
-        log: A store in which to record every run.
-        tracing: For OpenTelemetry: True, a tracer provider, or a tuple of that and a meter provider.
-        limits: On the size of arguments and results.
+        require: Implicits that must be bound. If one is not, every call raises `UnboundError`.
+        read_only: Offer and run only view actions.
+        policy: An injected function that gets each validated `ToolCall` and returns a `Decision`.
+        approver: A function that gets each `ToolCall` that needs approval, and returns a bool or a `Decision`. Without
+            one, such calls are refused.
+        log: A store in which to record every run of a tool.
+        tracing: Makes OpenTelemetry spans and metrics: True, a tracer provider, or a tuple of a tracer provider and a
+            meter provider.
+        limits: Limits on calls and results.
     """
 
     def __init__(
@@ -90,11 +94,14 @@ class Toolbox:
         return self._view.catalog.declared().instructions
 
     def schemas(self) -> list[dict[str, Any]]:
-        """The declared tools, as Chat Completions definitions. If tools differ between scopes, use `offered`."""
+        """Return the declared tools as Chat Completions definitions. If tools differ between scopes, use `offered`."""
         return _schemas(self._view.catalog.declared())
 
     async def offered(self) -> list[dict[str, Any]]:
-        """`schemas`, for the scope in effect: with the tools that loaders give it, and those whose `when` holds."""
+        """Return the definitions of the tools that the current scope may call.
+
+        Unlike `schemas`, this includes the tools that loaders give, and leaves out each tool whose `when` is false.
+        """
         return _schemas(await self._view.offer())
 
     async def call(
@@ -105,15 +112,20 @@ class Toolbox:
         approver: Approver | None = None,
         call_id: str | None = None,
     ) -> ToolResult:
-        """Run a tool on a model's arguments, given as a dict or as JSON text.
+        """Run a tool on a model's arguments, and return its result.
 
-        Whatever goes wrong with the call is in the result. Only a disagreement on identity (`ScopeMismatch`), a
-        missing `require` (`UnboundError`) or the failure of a skill's `setup` or loader is raised. The
-        caller's context is never written to.
+        A failure of the call is reported in the result, and is not raised. A failure of a skill's `setup`, or of a
+        loader of skills, is raised. The call never changes the caller's context variables.
 
         Args:
-            approver: For this call, in place of the toolbox's.
-            call_id: Becomes the idempotency key. Give the same one when retrying a call, and never a model's own id.
+            name: The tool's name.
+            arguments: A dict or JSON text.
+            approver: Decides this call, in place of the toolbox's approver.
+            call_id: The call's idempotency key. Give the same one when you retry a call. Never use a model's own id.
+
+        Raises:
+            ScopeMismatch: Two scopes give an identity different values.
+            UnboundError: An implicit in `require` is not bound.
         """
         if approver is not None or call_id is not None:
             require_values(call_id=call_id)
@@ -121,10 +133,10 @@ class Toolbox:
         return await self._view.call(name, arguments, approver, call_id)
 
     def scoped(self, scopes: Scopes | None = None) -> "Toolbox":
-        """A cheap view for one conversation.
+        """Return a cheap view of the toolbox for one conversation, with these scopes on top of the toolbox's.
 
-        It keeps what its tools set and publish, and its session-lifetime values, until it is closed or dropped. Like a
-        session, it belongs to the identity of its first call.
+        Until you close or drop it, the view keeps what its tools set and publish, and its session-lifetime values. Like
+        a session, it belongs to the identity of its first call.
         """
         return with_view(self, self._view.for_conversation(scopes))
 
@@ -133,6 +145,7 @@ class Toolbox:
         await (self._view.conversation or self._view.runtime).close()
 
     async def __aenter__(self) -> Self:
+        """Run the skills' `setup`, and return the toolbox. Leaving the block calls `close`."""
         try:
             await self._view.catalog.set_up()
         except BaseException:

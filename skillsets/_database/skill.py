@@ -29,7 +29,7 @@ class Database(SkillSet):
     """Some tools run fixed queries on a database. If a result says that there are more rows, ask for less."""
 
     engine: Callable[..., Any]
-    """The loader of this database's SQLAlchemy `Engine`. Replace it to give a tenant or a test its own."""
+    """The loader of this database's SQLAlchemy `Engine`. Override it to give a tenant or a test another engine."""
 
     def __init__(self, source: str | Callable[..., Any], *, max_rows: int = 100, timeout: float = 30) -> None:
         """Declare queries with `read` and `write`, before the skill joins an agent. Nothing connects until one runs.
@@ -52,10 +52,14 @@ class Database(SkillSet):
         self._queries: list[Query] = []
 
     def read(self, sql: str, /, *, approval: bool | Callable[..., Any] = False) -> Callable[[Declaration], Query]:
-        """Make a view action that runs `sql` in a read-only transaction.
+        """Return a decorator that makes a view action, which runs `sql` in a read-only transaction.
 
-        The decorated function gives the tool its name, docstring and parameters, markers included. Each is bound to
-        the `:placeholder` of its name. Its body, which may be empty, runs first and may raise `ToolError`.
+        The decorated function gives the tool its name, docstring and parameters, including their markers. Each
+        parameter is bound to the `:placeholder` of the same name. The function's body, which may be empty, runs before
+        the query and may raise `ToolError`.
+
+        Args:
+            approval: As for `tool_method`.
         """
         _require_sql([sql])
 
@@ -72,9 +76,11 @@ class Database(SkillSet):
     def write(
         self, *sql: str, must_match: bool = False, approval: bool | Callable[..., Any] = False
     ) -> Callable[[Declaration], Query]:
-        """As `read`, for a tool whose statements all commit or all roll back.
+        """Return a decorator, as `read` does, that makes a tool whose statements all commit or all roll back.
 
-        With `must_match`, a statement that matches no row rolls them all back.
+        Args:
+            must_match: Roll all the statements back if any of them matches no row.
+            approval: As for `tool_method`.
         """
         require_values(must_match=must_match)
         _require_sql(sql)

@@ -28,7 +28,7 @@ class KnowledgeBase:
     Args:
         location: A folder for embedded Qdrant, or a server's URL. With none, documents are kept in memory.
         collection: The Qdrant collection, which is made when the first document is added.
-        api_key: For a server.
+        api_key: The key for a Qdrant server.
     """
 
     def __init__(
@@ -53,12 +53,16 @@ class KnowledgeBase:
         tenant: Tenant,
         embedder: Embedder = IgnoreDepends(embedding.embedder),
     ) -> None:
-        """Add documents by name. Each replaces the tenant's of that name. Nothing is written if any is refused.
+        """Add documents. Each replaces any document that has the same name and tenant.
+
+        If any document is refused, nothing is written.
 
         Args:
-            documents: Each is a text, or the `Path` of a PDF, Markdown or text file. The model can cite the names.
+            documents: By name, each document's text, or the `Path` of a PDF, Markdown or text file. The model can cite
+                the names.
             tenant: Who may read them, as in `{org: "acme"}`; or None, for everyone.
-            embedder: By default, the one in the caller's scope. It must be the one that the agent searches with.
+            embedder: The default is the embedder in the caller's scope. It must be the one that the agent searches
+                with.
         """
         require_values(documents=documents, tenant=tenant)
         owner = tenant_key(tenant)
@@ -70,14 +74,16 @@ class KnowledgeBase:
             self._collection.replace(owner, name, texts, _vector_name(embedder), vectors[name])
 
     def remove(self, name: str, *, tenant: Tenant) -> bool:
-        """Remove the document that was added with this name and tenant. False if there is none."""
+        """Remove the document that was added with this name and tenant. Return False if there is none."""
         require_values(name=name, tenant=tenant)
         return self._collection.remove(tenant_key(tenant), _checked_name(name))
 
     def close(self) -> None:
+        """Close the Qdrant client."""
         self._collection.close()
 
     def __enter__(self) -> Self:
+        """Return the base. Leaving the block calls `close`."""
         return self
 
     def __exit__(self, *exception: object) -> None:

@@ -23,8 +23,8 @@ class Embedder:
     """An embedding model.
 
     Args:
-        name: Stored with the vectors, so that one model's are never compared with another's.
-        embed: Gives a vector for each text. It is called from many threads at once.
+        name: Stored with the vectors, so that one model's vectors are never compared with another's.
+        embed: A function that returns a vector for each text. Many threads call it at once.
     """
 
     name: str
@@ -37,7 +37,10 @@ class Embedder:
 
 
 def embedder() -> Embedder:
-    """Load the embedder: all-MiniLM-L6-v2 on the CPU, which is fetched from Hugging Face when it is first used."""
+    """Load the default embedder: all-MiniLM-L6-v2 on the CPU, fetched from Hugging Face on first use.
+
+    Override this loader to use another `Embedder`.
+    """
     return Embedder("all-MiniLM-L6-v2", _embed_with_minilm)
 
 

@@ -13,7 +13,7 @@ from skillsets._plain_arguments import require_values
 
 
 def knowledge_base() -> KnowledgeBase | None:
-    """Load the back end. Replace it to have a scope search another base than the skill's own, for which None stands."""
+    """Load the base to search. The default, None, means the skill's own. Override this to give a scope another."""
     return None
 
 
@@ -24,7 +24,11 @@ class Knowledge(SkillSet):
     """
 
     def __init__(self, base: KnowledgeBase | None = None) -> None:
-        """Search `base`, which is the caller's to close. By default it is a new, empty one in memory."""
+        """Make the skill for one knowledge base.
+
+        Args:
+            base: The documents to search. You close it yourself. The default is a new, empty base in memory.
+        """
         require_values(base=base)
         if not isinstance(base, KnowledgeBase | None):
             raise DeclarationError('Knowledge takes a KnowledgeBase, as in Knowledge(KnowledgeBase("folder")).')

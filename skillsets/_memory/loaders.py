@@ -10,14 +10,14 @@ from skillsets._plain_arguments import require_values
 
 @lifetime("agent")
 def note_store() -> NoteStore:
-    """Load the back end: by default, notes that last until the agent closes."""
+    """Load the `NoteStore` for `Memory`. The default keeps notes in memory until the agent closes."""
     return ProcessNotes()
 
 
 def sql_notes(url: str) -> Callable[[], Iterator[NoteStore]]:
-    """A replacement for `note_store` that keeps notes at `sqlite:///path` or `postgresql://...`.
+    """Return a replacement for `note_store` that keeps notes at `sqlite:///path` or `postgresql://...`.
 
-    The URL and the extra are checked now. The database is opened, and its tables made, on first use.
+    The URL and the extra are checked now. The database is opened, and its tables are created, on first use.
     """
     require_values(url=url)
     with needs_extra("Memory in SQL", "postgres" if str(url).startswith("postgres") else "sqlite"):

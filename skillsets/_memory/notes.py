@@ -14,16 +14,22 @@ class Note:
 
 
 class NoteStore(Protocol):
-    """Where `Memory` keeps notes. `owner` stands for one identity. Methods are called from many threads at once."""
+    """The protocol for where `Memory` keeps notes. An `owner` stands for one identity.
+
+    Many threads call the methods at once.
+    """
 
     def add(self, owner: str, note: Note, limit: int) -> bool:
-        """Keep the note, unless the owner has one with its id. False if it is new and the owner has `limit` notes."""
+        """Store the note, unless the owner already has a note with its id.
+
+        Return False, and store nothing, if the note is new and the owner already has `limit` notes.
+        """
 
     def notes(self, owner: str) -> list[Note]:
-        """All the owner's notes, newest first."""
+        """Return all the owner's notes, newest first."""
 
     def remove(self, owner: str, note_id: str) -> bool:
-        """False if the owner has no such note."""
+        """Delete a note. Return False if the owner has no such note."""
 
 
 class ProcessNotes:

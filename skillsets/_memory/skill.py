@@ -31,7 +31,12 @@ class Memory(SkillSet):
     """
 
     def __init__(self, *, max_notes: int = 1000) -> None:
-        """Each identity may keep `max_notes` notes. After that a save is refused: nothing is dropped to make room."""
+        """Make the skill. The loader `note_store` says where the notes are kept.
+
+        Args:
+            max_notes: How many notes each identity may keep. A further save is refused: no note is dropped to make
+                room.
+        """
         require_values(max_notes=max_notes)
         if not isinstance(max_notes, int) or max_notes < 1:
             raise DeclarationError("Memory: max_notes must be a whole number, 1 or more.")

@@ -28,18 +28,20 @@ class OpenAPI(SkillSet):
         approval: bool | Loader = False,
         timeout: float | None = 60,
     ) -> None:
-        """A tool for each operation of a REST API. Needs the `openapi` extra. It reads the document at once.
+        """Make a tool for each operation of a REST API. Needs the `openapi` extra.
 
-        An operation that cannot be used is left out, with a warning. GET and HEAD are view actions.
+        The document is read at once. An operation that cannot be used is left out, with a warning. GET and HEAD
+        operations are view actions.
 
         Args:
             document: OpenAPI 3 or Swagger 2.0: a mapping, or the path of a file in JSON or YAML.
-            base_url: In place of the document's server. A loader runs for each call, and its value is a secret.
-            headers: For every request, or a loader of them. Their values are secrets.
-            pin: As for `Tool.from_schemas`. It also reaches the fields of a body, and header, cookie and security
-                parameters, which are never the model's.
-            operations: Use these, by `operationId` or as "GET /path".
-            tags: Use the operations with one of these tags, besides those in `operations`.
+            base_url: A URL to use in place of the document's server, or a loader of one. A loader runs for each call,
+                and its value is a secret.
+            headers: Headers for every request, or a loader of them. Their values are secrets.
+            pin: As for `Tool.from_schemas`. A pin can also fill a field of a body, or a header, cookie or security
+                parameter. The model never supplies those three kinds of parameter.
+            operations: The operations to use, by `operationId` or as "GET /path".
+            tags: Use the operations that have one of these tags, besides those in `operations`.
             approval: As for `tool_method`, on each operation that writes.
             timeout: Seconds for each call.
         """

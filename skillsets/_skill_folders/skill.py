@@ -31,11 +31,14 @@ class SkillFolders(SkillSet):
     # No docstring here: the instructions depend on what the folders have.
 
     def __init__(self, folder: Folder | Sequence[Folder]) -> None:
-        """Agent Skills. Their names and descriptions join the instructions, and two tools give the rest.
+        """Offer the Agent Skills in some folders.
+
+        The skills' names and descriptions join the system prompt. The model reads the rest with the tools `load_skill`
+        and `read_skill_file`.
 
         Args:
-            folder: One that has skills, or is one. Or a loader that gives such a folder, a list of them or None. Or a
-                list of folders and loaders.
+            folder: A skill's folder, or a folder that holds skills' folders. Or a loader that gives such a folder, a
+                list of them or None. Or a list of folders and loaders.
         """
         given = list(folder) if isinstance(folder, list | tuple) else [folder]
         fixed = tuple(_paths([each for each in given if not is_loader(each)]))

@@ -53,6 +53,7 @@ class TablesEngine:
         self._backend.close()
 
     def __enter__(self) -> Self:
+        """Return the engine. Leaving the block calls `close`."""
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -10,13 +10,17 @@ from skillsets._tables.table_file import Files
 
 
 def table_files() -> Files:
-    """Load more files, by table name. Replace it to give a tenant its own, which win over the skill's."""
+    """Load more files for `Tables`, by table name. The default is none.
+
+    Override this loader to give a tenant its own files. If a name is also in the skill's `files`, the tenant's file
+    wins.
+    """
     return {}
 
 
 @lifetime("agent")
 def tables_engine() -> Iterator[TablesEngine]:
-    """Load the back end. Replace it to set other limits."""
+    """Load the agent's `TablesEngine`, with the default limits. Override this loader to set other limits."""
     with TablesEngine() as engine:
         yield engine
 

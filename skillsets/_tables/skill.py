@@ -68,7 +68,12 @@ class Tables(SkillSet):
     """
 
     def __init__(self, files: Files | None = None, *, preview_rows: int = 20) -> None:
-        """Offer files, by table name, and the session's uploads and data tables. Each is read when it is needed."""
+        """The tables are these files, the session's uploads and its data tables. Each is read when first needed.
+
+        Args:
+            files: A path or a `TableFile` for each table's name.
+            preview_rows: How many rows of a result the model is shown, from 1 to 1,000.
+        """
         require_values(files=files, preview_rows=preview_rows)
         if not (isinstance(preview_rows, int) and 1 <= preview_rows <= _MAX_PREVIEW_ROWS):
             raise DeclarationError(f"Tables: preview_rows must be a whole number from 1 to {_MAX_PREVIEW_ROWS}.")

@@ -40,12 +40,13 @@ class ToolSearch(SkillSet):
         tools: Iterable[Any] = (),
         embedder: Embedder | Callable[..., Any] | None = None,
     ) -> None:
-        """Offer only `find_tools`, and then whatever it finds.
+        """Offer the model only the tool `find_tools` at first, and then also the tools that its searches find.
 
         Args:
-            skills: As for an agent, loaders included.
-            tools: Likewise.
-            embedder: An `Embedder`, or a loader of one such as `skillsets.embedder`, to search by meaning too.
+            skills: The skills whose tools are searched, as for an agent, including loaders.
+            tools: More tools to search, as for an agent.
+            embedder: An `Embedder`, or a loader of one such as `skillsets.embedder`, to search by meaning as well as by
+                keywords.
         """
         for name, items in (("skills", skills), ("tools", tools)):
             if not isinstance(items, Iterable) or isinstance(items, str) or hasattr(items, "prefixed"):

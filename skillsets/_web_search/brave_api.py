@@ -11,7 +11,7 @@ from skillsets._web_search.fetching import Service, search_client
 from skillsets._web_search.results import MALFORMED, MOST_RESULTS, Recency, SearchEngine, WebResult, read_results
 
 brave_key = Implicit[str]("brave_key", secret=True)
-"""The subscription token. Only Brave's engine needs it."""
+"""The secret implicit for Brave's subscription token. Bind it if you use Brave."""
 
 _MOST_WORDS = 50
 _FRESHNESS = {"day": "pd", "month": "pm", "year": "py", None: None}
@@ -20,7 +20,11 @@ _ADVICE = {401: _BAD_KEY, 402: _BAD_KEY, 403: _BAD_KEY, 422: "It refused either 
 
 
 def brave(url: str = "https://api.search.brave.com", *, timeout: float = 15) -> Callable[..., SearchEngine]:
-    """A replacement for `search_engine` that asks Brave, or a gateway to it, with `brave_key`."""
+    """Return a replacement for `search_engine` that asks Brave, or a gateway to it, with `brave_key`.
+
+    Args:
+        timeout: Seconds for each search.
+    """
     service = Service(url, "/res/v1/web/search", timeout, _ADVICE)
 
     def brave_engine(

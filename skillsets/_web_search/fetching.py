@@ -19,7 +19,7 @@ _BODY_BYTES = 2 * 1024 * 1024
 
 @lifetime("agent")
 async def search_client() -> AsyncIterator[httpx2.AsyncClient]:
-    """Load the HTTP client. Replace it to set a proxy, certificates or authentication."""
+    """Load the HTTP client for searches. Override this loader to set a proxy, certificates or authentication."""
     # All tenants share it, so it keeps no cookies.
     async with httpx2.AsyncClient(cookies=CookieJar(DefaultCookiePolicy(allowed_domains=())), timeout=None) as client:
         yield client

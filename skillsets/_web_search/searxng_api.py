@@ -19,7 +19,11 @@ _HEADERS = {"Accept": "application/json, text/html;q=0.9", "Accept-Language": "*
 
 
 def searxng(url: str, *, timeout: float = 15) -> Callable[..., SearchEngine]:
-    """A replacement for `search_engine` that asks the SearXNG instance at `url`. It needs no key."""
+    """Return a replacement for `search_engine` that asks the SearXNG instance at `url`. It needs no key.
+
+    Args:
+        timeout: Seconds for each search.
+    """
     service = Service(url, "/search", timeout, _ADVICE)
 
     def searxng_engine(client: httpx2.AsyncClient = IgnoreDepends(search_client)) -> SearchEngine:

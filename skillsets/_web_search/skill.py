@@ -10,7 +10,7 @@ from skillsets._web_search.brave_api import brave
 from skillsets._web_search.results import Recency, SearchEngine, WebResult
 
 search_engine = brave()
-"""The loader of the back end: Brave, unless a scope replaces it."""
+"""The loader of the `SearchEngine` that `WebSearch` uses. It asks Brave, unless a scope overrides it."""
 
 
 class WebSearch(SkillSet):

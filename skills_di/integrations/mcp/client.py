@@ -53,25 +53,27 @@ class MCPSkill(LiveSkill):
         max_connections: int = 100,
         idle_timeout: float = 300,
     ) -> None:
-        """The tools of an MCP server.
+        """A skill whose tools are those of an MCP server.
 
-        With plain values, an agent or toolbox connects once, for all its sessions, until it is closed. If the URL,
-        `headers` or `env` is a loader, each set of credentials has its own connection and its own list of tools, and
-        a server that is down costs only its own tenants those tools.
+        If `server`, `headers` and `env` are plain values, an agent or toolbox keeps one connection for all its sessions
+        until it closes. If any is a loader, each set of credentials has its own connection and its own list of tools.
+        When a server is then down, only its own tenants lose its tools.
 
         Args:
-            server: A URL for streamable HTTP, or a loader of one, which gives None to a tenant who has no server. Or a
-                command and its arguments for stdio.
+            server: A URL for streamable HTTP, or a command and its arguments for stdio. Or a loader that gives a URL,
+                or None for a tenant who has no server.
             pin: Arguments to hide from the model and fill from loaders, as for `Tool.from_schemas`. A tool with a near
                 miss is withheld, with a warning.
-            tools: Use only these, by the server's names.
-            trust_hints: Believe the server when it says that a tool only reads. Otherwise every tool counts as a write.
+            tools: The server's names for the tools to use. The default is all of them.
+            trust_hints: Believe the server when it says that a tool only reads or is idempotent. Otherwise every tool
+                counts as a write.
             approval: As for `tool_method`, on each tool that counts as a write.
             timeout: Seconds for each call.
             connect_timeout: Seconds to start the server or reach it, and list its tools.
-            headers: For every HTTP request.
-            env: For the command, which otherwise inherits only a few basic variables.
-            max_connections: Past this many, or `Limits(held_identities=)`, the least recently used closes once idle.
+            headers: Headers for every HTTP request, or a loader of them.
+            env: Environment variables for the command, or a loader of them. The command inherits only a few basic ones.
+            max_connections: Past this many connections, or `Limits.held_identities`, the least recently used closes
+                once it is idle.
             idle_timeout: Seconds after which a tenant's unused connection closes.
         """
         given: dict[str, Any] = {"server": server, "headers": headers, "env": env}

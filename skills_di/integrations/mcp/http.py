@@ -34,18 +34,18 @@ BODY_BYTES = 4 * 1024 * 1024
 class MCPApp:
     """An ASGI app that serves a toolbox over MCP, at whatever path it is given.
 
-    Run it with any ASGI server, or inside FastAPI or Starlette. Those do not start the apps in them, so pass on its
-    lifespan: `app = FastAPI(lifespan=mcp.lifespan)`, then `app.add_route("/mcp", mcp)` or `app.mount("/mcp", mcp)`.
+    Run it with any ASGI server, or inside FastAPI or Starlette. Those two do not start the apps inside them, so pass on
+    the lifespan: `app = FastAPI(lifespan=mcp.lifespan)`, then `app.add_route("/mcp", mcp)` or `app.mount("/mcp", mcp)`.
 
     Args:
-        identify: Called with every HTTP request, sync or async. It verifies the caller's credentials and returns scopes
-            that bind an `Implicit(identity=True)`; or it returns None, and the request gets a 401. Without it, whoever
-            can connect is served under the toolbox's own scopes.
-        name: What the server calls itself.
+        identify: A sync or async function that gets every HTTP request, verifies the caller's credentials, and returns
+            scopes that bind an `Implicit(identity=True)`. If it returns None, the request gets a 401. Without it,
+            anyone who can connect is served under the toolbox's own scopes.
+        name: The server's name, which clients see.
         allowed_hosts: Host headers to accept besides loopback's, as `example.com` or `example.com:8000`. Others are
             refused, which stops DNS rebinding.
-        allowed_origins: The same for the Origin headers of browsers, as `https://example.com`. CORS lets their
-            pages in.
+        allowed_origins: Browsers' Origin headers to accept besides loopback's, as `https://example.com`. Their pages
+            get CORS headers.
         authorization_servers: The OAuth issuers whose tokens `identify` accepts. A 401 leads clients to them.
     """
 
@@ -95,6 +95,7 @@ class MCPApp:
             self._notifier.listen.close()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Handle one ASGI connection. Raises `UsageError` for a request that comes while `lifespan` is not running."""
         if scope["type"] != "http":
             return await Router(lifespan=self.lifespan)(scope, receive, send)
         if (sessions := self._sessions) is None:
@@ -148,10 +149,13 @@ async def serve_http(
     allowed_origins: Sequence[str] = (),
     authorization_servers: Sequence[str] = (),
 ) -> None:
-    """Open the toolbox and serve it at `http://host:port/mcp` until interrupted or cancelled. See `MCPApp`.
+    """Open the toolbox and serve it at `http://host:port/mcp` until interrupted or cancelled.
 
-    Clients that reach it by a name other than loopback's need that name in `allowed_hosts`. Raises `UsageError` if the
-    address cannot be listened on.
+    The other options are those of `MCPApp`. If clients use a host name other than loopback's, put that name in
+    `allowed_hosts`.
+
+    Raises:
+        UsageError: The server cannot listen on the address.
     """
     require_values(host=host, port=port)
     app = MCPApp(

@@ -15,10 +15,10 @@ serving: ContextVar[ServerRequestContext | None] = ContextVar("skills_di.mcp_req
 
 
 def client_model() -> Callable[..., Awaitable[str]]:
-    """A loader: `ask = IgnoreDepends(client_model)`. `await ask(prompt, max_tokens=1024)` gives the reply's text.
+    """Load a function that asks the MCP client's model: `ask = IgnoreDepends(client_model)`.
 
-    Secrets are hidden in the prompt. It raises `ToolError` unless the call came from an MCP client that offers
-    sampling, on a protocol version before 2026-07-28.
+    `await ask(prompt, max_tokens=1024)` returns the reply's text. Secrets are hidden in the prompt. `ask` raises
+    `ToolError` unless the call came from an MCP client that offers sampling, on a protocol version before 2026-07-28.
     """
     context, frames = serving.get(), open_frames()
 

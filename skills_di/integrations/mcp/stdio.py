@@ -17,14 +17,14 @@ from skills_di.tools.hosting import Toolbox, view_of
 
 
 async def serve_stdio(toolbox: Toolbox, *, name: str = "skills-di") -> None:
-    """Open the toolbox, serve it to the process that started this one until that closes our input, and close it.
+    """Open the toolbox, serve it on standard input and output until the client closes the input, and close it.
 
-    The connection is one conversation under the toolbox's own scopes. From set-up to teardown, whatever this process
-    or a child of it prints goes to standard error, and its standard input is empty. What is printed before this is
-    called is the caller's to divert. Except on Windows, cancellation and Ctrl-C do not wait for more input.
+    The connection is one conversation under the toolbox's own scopes. From set-up to teardown, whatever this process or
+    its children print goes to standard error, and their standard input is empty. Print nothing to standard output
+    before you call this. Except on Windows, cancellation and Ctrl-C do not wait for more input.
 
     Args:
-        name: What the server calls itself.
+        name: The server's name, which clients see.
     """
     require_values(name=name)
     view_of(toolbox)  # Raises if it is not one.

@@ -44,7 +44,13 @@ _starting: set[asyncio.Task[None]] = set()
 
 
 class TemporalAgent:
-    """The agent that the workers on a task queue serve under a name."""
+    """A client for an agent that runs on Temporal workers. It needs neither the agent's code nor its database.
+
+    Args:
+        client: A connected Temporal client.
+        name: The name under which the workers serve the agent.
+        task_queue: The workers' task queue.
+    """
 
     def __init__(self, client: Client, name: str, *, task_queue: str = wire.TASK_QUEUE) -> None:
         require_values(client=client, name=name, task_queue=task_queue)
@@ -55,19 +61,20 @@ class TemporalAgent:
     def session(
         self, id: str, *, scopes: Scopes | None = None, variables: Mapping[str, Any] | None = None
     ) -> "TemporalSession":
-        """The stored conversation with this id, or a new one.
+        """Open the stored conversation with this id, or a new one.
 
         Args:
-            scopes: Items of `implicit.bind(value)`, for implicits that are not secret. Workers know them by name.
-            variables: For templates, as JSON values.
+            scopes: `implicit.bind(value)` items, for implicits that are not secret. Workers find the implicits by name.
+            variables: JSON values for templates.
         """
         return TemporalSession(self._client, self._task_queue, self._name, id, scopes, variables)
 
 
 class TemporalSession:
-    """A `Session` whose turns run on workers, made by `TemporalAgent.session()`. It raises the same errors.
+    """A conversation whose turns run on workers, made by `TemporalAgent.session()`.
 
-    Implicits that an enclosing `scope` binds travel too. An override or a secret, there or in `scopes`, is refused.
+    Its methods raise the same errors as `Session`'s. The implicits that an enclosing `scope` binds are sent to the
+    worker too. An override or a secret is refused, whether it is in that `scope` or in `scopes`.
     """
 
     def __init__(
@@ -96,11 +103,12 @@ class TemporalSession:
 
     @property
     def id(self) -> str:
+        """The session's id."""
         return self._id
 
     @property
     def workflow_id(self) -> str:
-        """That of its turns and decisions under the identity in effect, for finding them in Temporal."""
+        """The Temporal workflow id of the session's turns and decisions, under the identity in effect."""
         # Temporal runs one workflow at a time for an id, which keeps turns apart. The identity is part of it, so that
         # someone who asks for another's session neither takes nor waits on the owner's workflow.
         identity = {binding.name: binding.value for binding in self._address().bindings if binding.identity}
@@ -112,9 +120,14 @@ class TemporalSession:
     @overload
     async def answer(self, text: Question, *, output: TypeForm[T]) -> T: ...
     async def answer(self, text: Question, *, output: Any = None) -> Any:
-        """Run a turn, after any that is running. Raises `ApprovalRequired` if a call needs a decision.
+        """Wait for any running turn, run a new one, and return its answer, as `Session.answer` does.
 
-        Cancelling this cancels the turn. If this process dies instead, the turn goes on, and `resume` gives its answer.
+        Cancelling this call cancels the turn. If this process dies instead, the turn goes on, and `resume` gives its
+        answer.
+
+        Raises:
+            ApprovalRequired: A call needs a decision.
+            LimitExceeded: The turn passed a limit, or the request is too large to pass through Temporal.
         """
         return await self._turn(question_fields(text), output)
 
@@ -123,13 +136,16 @@ class TemporalSession:
     @overload
     async def resume(self, *, output: TypeForm[T]) -> T: ...
     async def resume(self, *, output: Any = None) -> Any:
-        """Go on with the last turn, or return its answer if it is over. Through another object, give `output` again."""
+        """Continue the last turn, or return its answer if it is over.
+
+        If another `TemporalSession` object began the turn, give `output` again.
+        """
         return await self._turn(_RESUME, self._output if output is None else output)
 
     async def start(self, text: Question | None = None, *, output: Any = None) -> None:
-        """Begin `answer`, or with no text `resume`, and return once the turn has begun. Read it with `follow`.
+        """Start a turn in the background, and return once it has begun. Read its events with `follow`.
 
-        The turn goes on if the caller is cancelled.
+        With no text, it resumes the last turn. The turn goes on if the caller is cancelled.
         """
         self._output = self._output if text is None and output is None else output
         fields = _RESUME if text is None else question_fields(text)
@@ -145,9 +161,10 @@ class TemporalSession:
 
     @asynccontextmanager
     async def follow(self, *, output: Any = None) -> AsyncIterator[AsyncIterator[Event]]:
-        """The events of the latest turn, from its beginning to `TurnEnded`: `async with session.follow() as events`.
+        """Yield the latest turn's events, from its beginning to `TurnEnded`: `async with session.follow() as events`.
 
-        Text comes a message at a time, and there is no progress. The events pass through Temporal's history.
+        Text comes a whole message at a time, and there are no progress events. The events pass through Temporal's
+        history.
         """
         workflow_id, address = self.workflow_id, self._address()
 
@@ -159,13 +176,13 @@ class TemporalSession:
         yield follower.events(output_for(self._output if output is None and follower.is_typed else output))
 
     async def cancel(self) -> bool:
-        """Stop the running turn, whoever began it, and wait up to ten seconds for it to end. False if there is none."""
+        """Stop the running turn, whoever began it, and wait up to ten seconds for it. Return False if none runs."""
         if await self._runs.cancel_turn(self.workflow_id):
             return True
         return bool((await self._ask(self.workflow_id, _payload(self._address(), method="cancel"))).has_stopped)
 
     async def pending(self) -> list[ToolCall]:
-        """The calls that wait for a decision. This does not wait for a running turn."""
+        """Return the calls that wait for a decision. This does not wait for a running turn."""
         return list((await self._ask(self.workflow_id, _payload(self._address(), method="pending"))).pending)
 
     async def approve(self, call_id: str) -> None:

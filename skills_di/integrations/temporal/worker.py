@@ -28,12 +28,17 @@ class Unreachable(SkillsError):
 def create_worker(
     client: Client, agents: Mapping[str, SkillsAgent], *, task_queue: str = TASK_QUEUE, **options: Any
 ) -> Worker:
-    """A Temporal worker that serves the agents under these names. Run it with `async with` or `await worker.run()`.
+    """Make a Temporal worker that serves the agents. Run it with `async with` or `await worker.run()`.
 
-    Every worker on a task queue needs the same agents, on a database that they all share. The caller closes the agents.
+    Every worker on a task queue needs the same agents, on a database that they all share. You close the agents
+    yourself.
 
     Args:
-        options: For `temporalio.worker.Worker`. By default, running steps get 30 seconds to end at shutdown.
+        agents: Each agent, under the name that clients use.
+        **options: Options of `temporalio.worker.Worker`. By default, running steps get 30 seconds to end at shutdown.
+
+    Raises:
+        DeclarationError: An agent keeps its sessions in memory.
     """
     require_values(client=client, task_queue=task_queue)
     activities = Activities(_runtimes(agents))
@@ -61,15 +66,16 @@ async def run_worker(
 ) -> None:
     """Connect to Temporal and serve the agents until cancelled. Then let running steps end, and close the agents.
 
-    Raises `DeclarationError` if an agent has no database store, and `SkillsError` if the server cannot be reached
-    or refuses the namespace.
-
     Args:
-        agents: Each agent, by the name that clients know it by.
-        address: The server's `host:port`. By default, that of Temporal's own configuration (`TEMPORAL_ADDRESS` or its
-            profile file, which also give TLS and an API key), or else `localhost:7233`.
-        namespace: By default, from the same configuration, or else `default`.
-        options: As for `create_worker`.
+        agents: Each agent, under the name that clients use.
+        address: The server's `host:port`. The default comes from Temporal's own configuration (`TEMPORAL_ADDRESS` or
+            its profile file, which also give TLS and an API key), or else is `localhost:7233`.
+        namespace: The default comes from the same configuration, or else is `default`.
+        **options: As for `create_worker`.
+
+    Raises:
+        DeclarationError: An agent keeps its sessions in memory.
+        SkillsError: The server cannot be reached, or refuses the namespace.
     """
     require_values(address=address, namespace=namespace, task_queue=task_queue)
     _runtimes(agents)

@@ -44,19 +44,20 @@ _BESIDE_A_FILE = 4 * 1024 * 1024
 class ChatApp:
     """An ASGI app that serves an agent to Vercel's `useChat` or to an AG-UI client. The server owns the history.
 
-    Run it with any ASGI server, or mount it in FastAPI or Starlette. Those do not close the apps in them, so pass on
-    its lifespan: `app = FastAPI(lifespan=chat.lifespan)`, then `app.mount("/chat", chat)`.
+    Run it with any ASGI server, or mount it in FastAPI or Starlette. Those two do not close the apps inside them, so
+    pass on the lifespan: `app = FastAPI(lifespan=chat.lifespan)`, then `app.mount("/chat", chat)`.
 
     Args:
-        identify: Called with every request, sync or async. It verifies the caller's credentials and returns scopes that
-            bind an `Implicit(identity=True)`; or it returns None, and the request gets a 401. Without it, whoever can
-            connect shares the same chats.
+        identify: A sync or async function that gets every request, verifies the caller's credentials, and returns
+            scopes that bind an `Implicit(identity=True)`. If it returns None, the request gets a 401. Without it,
+            everyone who can connect shares the same chats.
+        protocol: The protocol that the front end speaks.
         allowed_hosts: Host headers to accept besides loopback's, as `example.com`.
-        allowed_origins: The sites whose pages may call it besides loopback's, as `https://example.com`.
-        body_bytes: A larger request is refused, and so is one that names more than this of the chat's files. By default
-            there is room for one file of `Limits.file_bytes`.
+        allowed_origins: The sites whose pages may call the app besides loopback's, as `https://example.com`.
+        body_bytes: A larger request is refused. So is a message that refers to more bytes than this of the chat's
+            earlier files. The default has room for one file of `Limits.file_bytes`.
         message_chars: A message with more text is refused.
-        keep_alive_seconds: How often a stream sends a comment, so that no proxy takes it for dead.
+        keep_alive_seconds: How often a stream sends a comment, so that a proxy does not close it as idle.
     """
 
     def __init__(
@@ -100,7 +101,13 @@ class ChatApp:
             yield
 
     async def session(self, chat_id: str, *, scopes: Scopes | None = None) -> Session:
-        """The session behind a chat of the identity in effect. Its id is a digest of that, a colon and `chat_id`."""
+        """Return the `Session` behind one of the chats of the identity in effect.
+
+        The session's id is a digest of the identity, a colon and `chat_id`.
+
+        Args:
+            scopes: What `identify` would return for that user.
+        """
         if not (isinstance(chat_id, str) and chat_id):
             raise UsageError("a chat's id is a non-empty string.")
         return await self._session(Caller(read_scopes(scopes)), chat_id)
@@ -111,6 +118,7 @@ class ChatApp:
         return self._agent.session(f"{digest}:{chat_id}", scopes=caller.scopes)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Handle one ASGI connection."""
         if scope["type"] != "http":
             return await Router(lifespan=self.lifespan)(scope, receive, send)
         request = Request(scope)

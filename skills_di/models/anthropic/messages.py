@@ -20,7 +20,7 @@ _CACHED = {"type": "ephemeral"}
 
 
 class AnthropicMessages(ServedModel):
-    """A model on Anthropic's Messages API. It marks the prompt for caching, and sends thinking back itself."""
+    """A model on Anthropic's Messages API. It marks the prompt for caching, and resends earlier thinking."""
 
     _path = "/v1/messages"
     _vendor = Vendor(

@@ -17,7 +17,7 @@ from skills_di.models.served.reader import ReplyReader
 
 
 class OpenAIResponses(ServedModel):
-    """A model on the Responses API. It asks the server to store nothing, and sends reasoning back itself."""
+    """A model on the Responses API. It asks the server to store nothing, and resends earlier reasoning."""
 
     _vendor, _path = OPENAI, "/responses"
 

@@ -39,13 +39,19 @@ class ServedModel(ABC):
         settings: Mapping[str, Any] | None = None,
         dialect: Dialect | str | None = None,
     ) -> None:
-        """Describe a model. Nothing is connected until its first request, and there is nothing to close.
+        """The model connects at its first request, and you do not need to close it.
 
-        `base_url` and `api_key` default to the vendor's variables, such as `OPENAI_BASE_URL` and `OPENAI_API_KEY`; only
-        the hosted API needs a key. Each may be a loader, which runs for each request under the scope in effect. Nothing
-        from the environment goes to a URL that a loader gave. Or give a `client` of the vendor's SDK, which is used as
-        it is and never closed. `settings` are further fields of each request's body, under the API's own names.
-        `dialect` is a `Dialect` or a vendor's name; by default the host and the model's name choose it.
+        Args:
+            name: The server's name for the model.
+            base_url: The API's root URL, or a loader that gives it for each request. The default is the vendor's
+                variable, such as `OPENAI_BASE_URL`, or else the hosted API. Nothing from the environment is sent to a
+                URL that a loader gave.
+            api_key: The key, or a loader that gives it for each request. The default is the vendor's variable, such as
+                `OPENAI_API_KEY`. Only the hosted API requires a key.
+            client: An async client of the vendor's SDK, in place of `base_url` and `api_key`. The model uses it
+                unchanged, and never closes it.
+            settings: Extra fields for each request's body, under the API's own names.
+            dialect: A `Dialect` or a vendor's name. By default it is chosen from the host and the model's name.
         """
         if is_loader(name):
             raise takes_no_loader("a model's name")
@@ -66,6 +72,7 @@ class ServedModel(ABC):
 
     @property
     def name(self) -> str:
+        """The server's name for the model."""
         return self._name
 
     def __repr__(self) -> str:

@@ -42,7 +42,10 @@ def checked_log(log: Any) -> Log:
 
 @contextmanager
 def log_calls(log: Log) -> Iterator[None]:
-    """Record every run of a tool in the block, by a model or directly from Python. The block is also a `scope`."""
+    """Record in `log` every run of a tool in the `with` block, whether a model or Python code calls it.
+
+    The block is also a `scope`, so an implicit that is set inside it ends with it.
+    """
     scope = current_scope.get()
     log_token = active_log.set(checked_log(log))
     scope_token = current_scope.set(scope.noting_in(Secrets()) if scope.secrets is None else scope)

@@ -27,24 +27,26 @@ _PROGRESS_CHARS = 2000
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Call:
-    """The call that is running. It holds none of the model's arguments."""
+    """A description of the running call, which the loader `current_call` gives. It has none of the arguments."""
 
     id: str
-    """Ours, not the model's."""
+    """The id that skills-di gave the call. It is not the model's id."""
     tool: str
+    """The tool's name."""
     session_id: str | None
+    """The id of the stored session that the call runs in, or None."""
     read_only: bool
     """True for a view action, and for anything that runs in read-only mode."""
     _identity: Identity = field(repr=False)
 
     @property
     def idempotency_key(self) -> str:
-        """The same each time this call runs, whether retried or resumed in another process, and for no other call."""
+        """A key that is unique to this call, and stays the same if the call is retried or resumed in any process."""
         return self.id
 
     @property
     def identity(self) -> Mapping[str, Any]:
-        """The name and JSON value of each identity implicit in effect: a key by which to partition tenants' data."""
+        """The name and JSON value of each identity implicit in effect. Use it to partition data by tenant."""
         return self._identity.as_json()
 
 
@@ -86,10 +88,10 @@ def _plain_bindings(scope: Scope) -> dict[str, Any]:
 
 
 def current_call() -> Call:
-    """A loader: `call: Call = IgnoreDepends(current_call)`.
+    """Load a description of the running call: `call: Call = IgnoreDepends(current_call)`.
 
-    A function that Python code calls directly gets the call of the tool that it runs in or, outside any, a new one
-    with an empty `tool`.
+    If Python code calls a function directly from inside a tool, the function gets that tool's call. Outside any tool,
+    it gets a new `Call` whose `tool` is empty.
     """
     if (now := active.get()) is None or now.blueprint is None:
         identity = agreed_identity_sync(AgentKeeper(), ())
@@ -101,16 +103,20 @@ def current_call() -> Call:
 
 
 def data_tables() -> DataTables:
-    """A loader: `tables: DataTables = IgnoreDepends(data_tables)`."""
+    """Load the session's data tables: `tables: DataTables = IgnoreDepends(data_tables)`.
+
+    Raises:
+        UnboundError: The tool was not called through a session or a `Toolbox`.
+    """
     if (now := active.get()) is None or now.blueprint is None:
         raise UnboundError("`data_tables` exists only in a call through a session or a Toolbox. Pass that parameter.")
     return DataTables(now.frame.conversation.tables, now.effects)
 
 
 def session_files() -> Sequence[File]:
-    """A loader of the files that the user has sent and tools have returned in this session, oldest first.
+    """Load the files that the user has sent and that tools have returned in this session, oldest first.
 
-    An agent that is another's tool gets its caller's too. Outside a session there are none.
+    An agent that runs as another agent's tool also gets its caller's files. Outside a session there are no files.
     """
     if (now := active.get()) is None:
         return ()
@@ -121,10 +127,10 @@ def session_files() -> Sequence[File]:
 
 
 def progress() -> Callable[[str], None]:
-    """A loader: `report = IgnoreDepends(progress)`. `report("3 of 10")` reaches a stream, and never the model.
+    """Load a function that reports progress: `report = IgnoreDepends(progress)`, then `report("3 of 10")`.
 
-    It does not wait, and may be called from any thread. Where nobody listens, or once the call has ended, it does
-    nothing.
+    The text goes to the session's stream, and never to the model. `report` does not block, and any thread may call it.
+    If nobody is listening, or the call has ended, it does nothing.
     """
     now = active.get()
 

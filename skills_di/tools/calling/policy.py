@@ -16,7 +16,9 @@ class Decision:
     """A policy's or an approver's verdict on one call. Either may also return True to allow, or False to deny."""
 
     verdict: Literal["allow", "deny", "ask", "review"]
+    """What happens to the call. The class methods of the same names explain each value."""
     reason: str = ""
+    """The explanation, for the model, the approver or the reviewers."""
 
     @classmethod
     def allow(cls) -> "Decision":
@@ -37,7 +39,7 @@ class Decision:
 
     @classmethod
     def review(cls, reason: str = "") -> "Decision":
-        """Send the call to the agent's reviewers, who read the reason. Where there are none, it is refused."""
+        """Send the call to the agent's reviewers, who read the reason. With no reviewers, the call is refused."""
         require_values(reason=reason)
         return cls("review", reason)
 

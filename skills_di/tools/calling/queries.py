@@ -16,11 +16,13 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 0.02, 2.0
 
 
 def query_slot() -> Iterator[Callable[[Callable[[], object]], AbstractContextManager[None]]]:
-    """A loader for a sync tool that runs a query: `on_stop = IgnoreDepends(query_slot)`.
+    """Load a query slot for a sync tool: `on_stop = IgnoreDepends(query_slot)`.
 
-    It waits for one of `Limits.queries_per_identity` places, and holds that until the call ends. If the call times
-    out or is cancelled inside `with on_stop(connection.interrupt):`, that function is called from another thread,
-    repeatedly, until the block ends. On an event loop, or outside any call, there is no wait.
+    The loader waits for one of the identity's `Limits.queries_per_identity` slots, and holds it until the call ends. On
+    an event loop, or outside any call, it does not wait.
+
+    Run the query inside `with on_stop(connection.interrupt):`. If the call times out or is cancelled, another thread
+    calls that function repeatedly until the block ends.
     """
     share = current_share.get()
     if share is None or share.run is None or _is_on_a_loop():

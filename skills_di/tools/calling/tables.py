@@ -11,7 +11,10 @@ SUBJECTS = ("messages", "tool_calls", "tools", "config")
 
 
 class DataTables(Mapping[str, Rows]):
-    """The session's tables by name, each a list of rows. The model sees none of it. Inject it with `data_tables`."""
+    """A mapping from name to rows of the session's data tables, which the model never sees.
+
+    A tool gets it from the loader `data_tables`.
+    """
 
     def __init__(self, committed: Mapping[str, Table], uncommitted: Sequence[Effects]) -> None:
         self._tables = committed
@@ -22,7 +25,7 @@ class DataTables(Mapping[str, Rows]):
         return [batch for effects in self._uncommitted for batch in effects.tables]
 
     def __getitem__(self, name: str) -> Rows:
-        """A copy of the table's rows. In a stored session, the first use of a table reads the store, and blocks."""
+        """Return a copy of a table's rows. In a stored session, the first use of a table blocks to read the store."""
         if name not in self:
             raise KeyError(name)
         return list(to_json_value([row for batch in self._batches(name) for row in batch]))
@@ -37,11 +40,18 @@ class DataTables(Mapping[str, Rows]):
         return sum(1 for _ in self)
 
     def count(self, name: str) -> int:
-        """The number of rows, without copying them. Tables only grow, so the same count means the same rows."""
+        """Return a table's number of rows without reading them. Tables only grow, so equal counts mean equal rows."""
         return sum(map(len, self._batches(name)))
 
     def publish(self, name: str, rows: Iterable[Any]) -> None:
-        """Append rows (dicts, dataclasses or models) to a table, new or not. They are kept if the call succeeds."""
+        """Append rows to a table, and create the table if it is new. The rows are kept only if the call succeeds.
+
+        Args:
+            rows: Dicts, dataclasses or pydantic models.
+
+        Raises:
+            UsageError: The name is reserved for one of the session's own subjects, or a row is not a JSON object.
+        """
         self._uncommitted[-1].tables.append((name, table_rows(name, rows)))
 
     def _batches(self, name: str) -> list[Table]:
