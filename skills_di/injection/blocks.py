@@ -1,7 +1,7 @@
 """`with scope(...)`.
 
 A server may open a block for each call, so the commonest one has a shortcut: plain overrides, opened outside any tool.
-It makes the scope that `Scope.under` would, in a third of the time. A property test holds the two together.
+It makes the scope that `Scope.under` would, in half the time. A property test holds the two together.
 """
 
 from collections.abc import Hashable, Sequence
