@@ -84,6 +84,10 @@ class PlainOverride(Override):
     def override(self) -> Override:
         return self
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        # `copy` and `pickle` would set every slot, and the constants above make some of them read-only.
+        return Override, (self.key, self.target, self.signature)
+
 
 class Defaults:
     """The base of `Provider`, which holds its process-wide overrides."""

@@ -1,5 +1,7 @@
 """The shortcut of `with scope(...)` makes the scope that the general path would."""
 
+import copy
+import pickle
 from contextlib import ExitStack
 
 from hypothesis import given
@@ -64,3 +66,10 @@ def test_a_block_is_not_changed_by_a_later_change_of_its_argument():
     bindings.clear()
     with first, second:
         assert READERS[0]() == (2, -2, 1, -4)
+
+
+def test_a_binding_can_be_copied_and_pickled():
+    for copied in (copy.copy(user.bind(1)), copy.deepcopy(user.bind(1), {id(user): user})):
+        with scope([copied]):
+            assert READERS[0]() == (1, -2, -3, -4)
+    assert repr(pickle.loads(pickle.dumps(Implicit("plain").bind(1)))) == "plain.bind(1)"
