@@ -14,7 +14,16 @@ from skills_di.errors import ScopeMismatch, UsageError
 from skills_di.injection.callables.signatures import BARE, is_bare
 from skills_di.injection.scopes import Scopes, read_scopes
 from skills_di.injection.secrets import Secrets
-from skills_di.injection.state import Override, PlainOverride, Scope, Variable, current_scope, scope_now
+from skills_di.injection.state import (
+    Override,
+    PlainOverride,
+    Scope,
+    Shape,
+    Variable,
+    current_scope,
+    remember,
+    scope_now,
+)
 from skills_di.injection.values import snapshot
 
 _set_scope, _reset_scope = current_scope.set, current_scope.reset
@@ -74,7 +83,7 @@ class _Block:
         else:
             shape = outer.shape
             for key in overrides:
-                shape = shape.children.get(key) or shape.after(key)
+                shape = shape.children.get(key) or _shape_after(shape, key, outer)
             inner = _InnerScope()
             inner.entries, inner.shape = outer.entries | overrides, shape
             inner.agent, inner.session = outer.agent, outer.session
@@ -85,6 +94,17 @@ class _Block:
         assert self.token is not None
         _reset_scope(self.token)
         self.token = None
+
+
+def _shape_after(shape: Shape, key: Hashable, outer: Scope) -> Shape:
+    """Giving a value again leaves the shape as it is, or jobs that each start the next would make new ones for ever."""
+    entry = outer.entries.get(key)
+    is_given_again = entry is not None and entry.override.signature is None and entry.origin == "caller"
+    if not is_given_again:
+        return shape.after(key)
+    if not shape.private:  # A cycle would keep a request's closure until the collector runs.
+        remember(shape.children, key, shape)
+    return shape
 
 
 def _checked_scope(outer: Scope, overrides: Sequence[Override]) -> Scope:

@@ -3,6 +3,7 @@
 import copy
 import pickle
 from contextlib import ExitStack
+from contextvars import copy_context
 
 from hypothesis import given
 from hypothesis import strategies as st
@@ -73,3 +74,15 @@ def test_a_binding_can_be_copied_and_pickled():
         with scope([copied]):
             assert READERS[0]() == (1, -2, -3, -4)
     assert repr(pickle.loads(pickle.dumps(Implicit("plain").bind(1)))) == "plain.bind(1)"
+
+
+def test_jobs_that_each_start_the_next_inside_a_block_share_one_shape():
+    def job(number):
+        with scope([user.bind(number), role.bind(-number)]):
+            assert READERS[0]() == (number, -number, -3, -4)
+            return copy_context()
+
+    contexts = [copy_context()]
+    for number in range(5):
+        contexts.append(contexts[-1].run(job, number))
+    assert len({context[current_scope].shape for context in contexts[1:]}) == 1
