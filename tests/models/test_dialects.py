@@ -1,6 +1,8 @@
 """Each vendor's differences, chosen by host, by name, by the user or by a refusal. The server is scripted."""
 
+import copy
 import json
+import pickle
 import re
 
 import pytest
@@ -221,3 +223,9 @@ def test_a_given_dialect_changes_only_the_fields_that_it_sets():
     detected = dialect_for("api.mistral.ai:443", "m")
     assert dialect_for("api.mistral.ai:443", "m", Dialect(files=False)) == detected._replace(files=False) != detected
     assert dialect_for("api.mistral.ai:443", "m", Dialect(stream_options=True)).stream_options is True
+
+
+@pytest.mark.parametrize("kind", [OpenAIChat, OpenAIResponses, AnthropicMessages])
+def test_a_model_can_be_copied_and_pickled(kind):
+    model = kind("m", base_url="http://127.0.0.1:9", api_key="key", dialect=Dialect(files=False))
+    assert repr(copy.deepcopy(model)) == repr(pickle.loads(pickle.dumps(model))) == repr(model)

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterator, Mapping
-from types import MappingProxyType
 from typing import NamedTuple
 
 
@@ -14,9 +13,9 @@ class Vendor(NamedTuple):
     """The class that `client=` takes."""
     key_header: str
     key_prefix: str = ""
-    headers: Mapping[str, str] = MappingProxyType({})
+    headers: Mapping[str, str] = {}
     """What every request has."""
-    account: Mapping[str, str] = MappingProxyType({})
+    account: Mapping[str, str] = {}
     """The variable behind each header that names the operator's account."""
     token_variable: str = ""
     """The variable with a bearer token, which stands beside the environment's key."""
