@@ -170,3 +170,16 @@ async def test_an_override_that_ties_depends_to_an_identity_is_refused_whatever_
     assert (result.is_error, type(result.exception), ran) == (True, DeclarationError, [])
     await box.call("orders", {"user": "bob"})
     assert ran == ["bob"]
+
+
+async def test_a_supplied_argument_does_not_need_its_loader_to_fit_the_tool():
+    def city() -> str:
+        return "Oslo"
+
+    @view_action
+    def weather(where: str = Depends(city)):
+        return where
+
+    box = Toolbox(tools=[weather]).scoped({city: lambda region: region})
+    assert (await box.call("weather", {"where": "Rome"})).content == "Rome"
+    assert isinstance((await box.call("weather", {})).exception, DeclarationError)

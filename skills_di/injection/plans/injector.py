@@ -110,6 +110,13 @@ class Injector:
 
     def resolve(self, scope: Scope, purpose: Purpose, positional: int, names: Iterable[str]) -> dict[str, Node]:
         """The graph below each parameter that a loader would supply, visible ones first."""
+        roots = self._roots(scope, purpose, positional, names)
+        for root in roots.values():
+            if root.inputs[0][0].visible and purpose is not Purpose.DIRECT:
+                refuse_exposure(self.subject, root, scope)
+        return roots
+
+    def _roots(self, scope: Scope, purpose: Purpose, positional: int, names: Iterable[str]) -> dict[str, Node]:
         given = self._given(positional, names)
         # In a model's call, loaders may take only the named arguments. The rest, such as `self`, are not the model's.
         shared = {name: where for name, where in given.items() if purpose is Purpose.DIRECT or isinstance(where, str)}
@@ -127,11 +134,7 @@ class Injector:
             elif purpose is Purpose.DIRECT:
                 raise TypeError(f"{name_of(self.function)}() missing required argument: {parameter.name!r}")
         resolver = Resolver(self.function, self.signature, scope, shared, direct=purpose is Purpose.DIRECT)
-        roots = resolver.parameters(self.provider, sorted(wanted, key=lambda parameter: not parameter.visible))
-        for parameter in wanted:
-            if parameter.visible and purpose is not Purpose.DIRECT:
-                refuse_exposure(self.subject, roots[parameter.name], scope)
-        return roots
+        return resolver.parameters(self.provider, sorted(wanted, key=lambda parameter: not parameter.visible))
 
     def requirements(self, scope: Scope, purpose: Purpose, positional: int, names: Iterable[str]) -> list[Kept]:
         """Raise `UnboundError` if a hidden parameter cannot be supplied; return the kept values that they need."""
@@ -166,7 +169,7 @@ class Injector:
         epoch = Shape.epoch
         for_model = purpose in (Purpose.TOOL, Purpose.FILL)
         if for_model:
-            self._check_supplied(scope, purpose, positional, names)
+            self._check_supplied(scope, positional, names)
         roots = self.resolve(scope, purpose, positional, names)
         for root in roots.values():
             self._settle_unbound(root, for_model)
@@ -183,11 +186,16 @@ class Injector:
             result = writer.call(writer.constant(self.function), arguments, self.signature.kind, then=then)
         return make_plan(writer, result, mode, roots, epoch)
 
-    def _check_supplied(self, scope: Scope, purpose: Purpose, positional: int, names: tuple[str, ...]) -> None:
+    def _check_supplied(self, scope: Scope, positional: int, names: tuple[str, ...]) -> None:
         """A `Depends` that the model supplied runs no loader, but this scope may still tie it to an identity."""
         marked = {parameter.name for parameter in self.signature.parameters if parameter.marker and parameter.visible}
-        if not marked.isdisjoint(names):
-            self.resolve(scope, purpose, positional, [name for name in names if name not in marked])
+        for name in filter(marked.__contains__, names):
+            try:
+                roots = self._roots(scope, Purpose.FILL, positional, [other for other in names if other != name])
+            except DeclarationError:
+                continue  # A loader that cannot run for this tool ties it to nothing, and this call does not need it.
+            if name in roots:
+                refuse_exposure(self.subject, roots[name], scope)
 
     def _settle_unbound(self, root: Node, for_model: bool) -> None:
         """An unbound `Depends` falls back on its default, then on the model. Anything else is an error."""
