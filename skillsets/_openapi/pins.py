@@ -107,19 +107,20 @@ class PinnedFields:
         return all(flag(self._schemas.merged(properties.get(name)).get("readOnly")) for name in lacking)
 
 
-def _has_part_among(name: str, guarded: Collection[str]) -> bool:
+def _has_part_among(name: str, guarded: Collection[str], *, at_start: bool = False) -> bool:
     """Parts that follow each other count together too: PHP reads `org.id`, `org id` and `org[id` as `org_id`."""
     wanted = {"".join(_parts_of(each)) for each in guarded}
     parts, longest = _parts_of(name), max(map(len, wanted), default=0)
-    return any(run in wanted for start in range(len(parts)) for run in accumulate(parts[start : start + longest]))
+    starts = range(1 if at_start else len(parts))
+    return any(run in wanted for start in starts for run in accumulate(parts[start : start + longest]))
 
 
 def _parts_of(name: str) -> list[str]:
     return [part for each in _BETWEEN_PARTS.split(name) if (part := folded("".join(each.split())))]
 
 
-def refuse_keys(keys: Collection[str], guarded: Collection[str]) -> None:
+def refuse_keys(keys: Collection[str], guarded: Collection[str], *, at_start: bool = False) -> None:
     """In any spelling, and as a part of `a[b]`, `a.b`, `a:b` or `a__b`, since servers differ in what they take."""
     for key in keys:
-        if _has_part_among(key, guarded):
+        if _has_part_among(key, guarded, at_start=at_start):
             raise ToolError(f"{key!r:.100} is not yours to set. Nothing was sent. Leave it out.")

@@ -118,7 +118,9 @@ def _is_own_id(said: str) -> bool:
 
 
 def _refuse_reserved(names: list[str], taken: list[str]) -> None:
-    refuse_keys([name.partition("[")[0] if "]" in name else name for name in names], set(map(folded, taken)))
+    # No server takes `project[key]` or `project__key` for its own `key`.
+    heads = [name.partition("[")[0] if "]" in name else name for name in names]
+    refuse_keys(heads, set(map(folded, taken)), at_start=True)
     # Rails, Laravel and Express take it for the request's method. PHP drops leading spaces, and reads a dot as `_`.
     if any(name.lstrip(" ") in ("_method", ".method") for name in names):
         refuse_keys(["_method"], ["method"])

@@ -401,3 +401,11 @@ async def test_the_tenants_own_id_in_a_pinned_header_is_no_secret():
         skill = OpenAPI(one(parameter("X-Org", "header")), base_url=api.url, pin={"X-Org": org})
         async with Toolbox(skills=[skill], scopes=[org.bind("acme-corporation")]) as toolbox:
             assert (await toolbox.call("act")).content == '["acme-corporation"]'
+
+
+@pytest.mark.parametrize("name", ["project__key", "project.key", "dc:key", "project[key]"])
+async def test_a_name_that_only_ends_with_a_reserved_one_is_the_models(name):
+    schemes = {"key": {"type": "apiKey", "in": "query", "name": "key"}}
+    document = one(parameter("more", schema={"type": "object"}), securitySchemes=schemes)
+    assert (await sent_by(document, {"more": {name: "ABC"}})).target.endswith("=ABC")
+    assert "not yours to set" in await refused(document, {"more": {"key.project": "ABC"}})
