@@ -15,6 +15,9 @@ from skills_di.tools.calling.frame import Active, Frame
 from skills_di.tools.calling.identity import Identity
 from skills_di.tools.offer import Offer
 
+_Visit = tuple[AgentRuntime, Frame, tuple[AgentRuntime, ...]]
+"""An agent, its frame, and the agents that led to it."""
+
 
 @asynccontextmanager
 async def logs_of(
@@ -32,7 +35,7 @@ async def logs_of(
                 await conversation.refresh()
             first = await stack.enter_async_context(Frame(conversation, identity, overrides))
             search = _Search(first, overrides, stack)
-            await search.through(agent, first, (agent,))
+            await search.run(agent)
             agents += search.found
         logs = (active_log.get(), *(each.tool_runtime.log for each in agents))
         yield [log for log in logs if log is not agent.store]
@@ -44,8 +47,16 @@ class _Search:
     def __init__(self, first: Frame, overrides: tuple[Override, ...], stack: AsyncExitStack) -> None:
         self.found: list[AgentRuntime] = []
         self._first, self._overrides, self._stack = first, overrides, stack
+        self._handed_to: set[AgentRuntime] = set()
 
-    async def through(self, agent: AgentRuntime, frame: Frame, path: tuple[AgentRuntime, ...]) -> None:
+    async def run(self, agent: AgentRuntime) -> None:
+        # Nearest first, so that the one visit to an agent has the most depth left.
+        visits: list[_Visit] = [(agent, self._first, (agent,))]
+        for visit in visits:
+            visits += await self._after(*visit)
+
+    async def _after(self, agent: AgentRuntime, frame: Frame, path: tuple[AgentRuntime, ...]) -> list[_Visit]:
+        visits: list[_Visit] = []
         offer = agent.catalog.declared()
         if agent.catalog.loaders:
             try:
@@ -58,12 +69,18 @@ class _Search:
             # A loader may make a new agent each time, so that no path ever meets one twice.
             may_go_on = tool.agent not in path and len(path) <= frame.limits.nesting
             if may_go_on and any(each.catalog.loaders for each in behind):
+                # A handoff gives the same scope by any route, and eight agents have thousands of routes.
+                if tool.options.hands_off:
+                    if tool.agent in self._handed_to:
+                        continue
+                    self._handed_to.add(tool.agent)
                 try:
                     inner = await self._frame_for(tool, frame)
                 except Exception as error:
                     self._report(tool.agent, error, frame)
                 else:
-                    await self.through(tool.agent, inner, (*path, tool.agent))
+                    visits.append((tool.agent, inner, (*path, tool.agent)))
+        return visits
 
     async def _frame_for(self, tool: Blueprint, caller: Frame) -> Frame:
         """With the scope that a call to the tool would give its agent."""

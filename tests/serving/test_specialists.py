@@ -445,3 +445,16 @@ async def test_a_loader_that_fails_does_not_stop_a_deletion(worker, store, caplo
     await worker(ASK, echo, tools=[declared]).session("c", scopes=ANN).answer("Hi.")
     await worker(tools=[declared, IgnoreDepends(specialists)]).session("c", scopes=ANN).delete()
     assert (store.sessions(), log.logs()) == ([], []) and "keeps its entries" in caplog.text
+
+
+async def test_deleting_a_session_asks_each_of_a_team_of_agents_for_its_tools_once():
+    loads = []
+
+    def peers():
+        loads.append(1)
+        return handoffs
+
+    team = [SkillsAgent(name=name, model=ScriptedModel(), tools=[IgnoreDepends(peers)]) for name in "abcde"]
+    handoffs = [agent.as_handoff() for agent in team]
+    await team[0].session("c").delete()
+    assert len(loads) == len(team)
