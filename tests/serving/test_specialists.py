@@ -1,6 +1,7 @@
 """Agents that pause their caller, and handoffs. Every model is scripted."""
 
 import asyncio
+import gc
 
 import pytest
 
@@ -458,3 +459,27 @@ async def test_deleting_a_session_asks_each_of_a_team_of_agents_for_its_tools_on
     handoffs = [agent.as_handoff() for agent in team]
     await team[0].session("c").delete()
     assert len(loads) == len(team)
+
+
+async def test_a_session_closes_the_values_of_handed_to_agents_that_are_gone():
+    opened, closed = [], []
+
+    @lifetime("session")
+    async def connection():
+        opened.append(number := len(opened))
+        yield number
+        closed.append(number)
+
+    @view_action
+    async def look(number: int = IgnoreDepends(connection)) -> int:
+        return number
+
+    def billing():
+        return SkillsAgent(name="billing", model=ScriptedModel(call("look"), echo), tools=[look]).as_handoff()
+
+    async with SkillsAgent(model=ScriptedModel(TRANSFER), tools=[IgnoreDepends(billing)]).session() as session:
+        for number in range(6):
+            assert await session.answer("Hi.") == str(number)
+            gc.collect()
+        assert closed[:4] == [0, 1, 2, 3]
+    assert sorted(closed) == opened

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from functools import partial
 from typing import Any
+from weakref import ref
 
 from skills_di.agent.state import rows
 from skills_di.agent.state.journal import Journal
@@ -31,7 +32,7 @@ class AgentConversation(Conversation):
         self.queue = TurnQueue()
         self.latest: RunningTurn | None = None
         """The last turn that it had in this process, which may have ended."""
-        self.guests: dict[Runtime, Conversation] = {}
+        self.guests: dict[ref[Any], Conversation] = {}
         """For each agent that it was handed to, that agent's long-lived values."""
         self._rows: list[Row] = []
         self._data: dict[str, bytes] = {}
@@ -41,6 +42,13 @@ class AgentConversation(Conversation):
         for guest in self.guests.values():
             self.keeper.secrets.update(guest.keeper.secrets)
         return self.keeper.secrets
+
+    async def drop_lost_guests(self) -> None:
+        """A loader may make a new agent for each turn, and nothing can reach the values of one that is gone."""
+        self.all_secrets()  # What they knew stays hidden.
+        for agent in [agent for agent in self.guests if agent() is None]:
+            if (guest := self.guests.pop(agent, None)) is not None:
+                await guest.close_soon()
 
     # Reading
 

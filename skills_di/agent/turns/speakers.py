@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Mapping
 from contextlib import AsyncExitStack
 from typing import Any
+from weakref import ref
 
 from skills_di.agent.runtime import AgentRuntime
 from skills_di.agent.state.conversation import AgentConversation
@@ -80,6 +81,7 @@ class Speakers:
             identity = await in_context(context, context.run(agent.tool_runtime.identity, self._overrides))
             if identity != outer.identity:
                 raise ScopeMismatch(f"the agent {agent.name} binds an identity that this session's owner lacks.")
+            await self._conversation.drop_lost_guests()
             frame = context.run(Frame, self._guest(agent), identity, self._overrides)
             await self.frames.enter_async_context(frame)
             self._by_agent[agent] = Speaker(agent, frame, self._conversation, self._variables)
@@ -88,7 +90,7 @@ class Speakers:
     def _guest(self, agent: AgentRuntime) -> Conversation:
         """The session as another agent's tools see it: only its long-lived values are that agent's own."""
         host = self._conversation
-        if (guest := host.guests.get(agent.tool_runtime)) is None:
-            guest = host.guests[agent.tool_runtime] = Conversation(agent.tool_runtime, host.id)
+        if (guest := host.guests.get(ref(agent))) is None:
+            guest = host.guests[ref(agent)] = Conversation(agent.tool_runtime, host.id)
             guest.tables, guest.implicits, guest.keeper.variables = host.tables, host.implicits, host.keeper.variables
         return guest
