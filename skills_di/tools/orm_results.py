@@ -4,17 +4,18 @@ import dataclasses
 import gc
 import sys
 from collections import UserList, UserString, deque
-from collections.abc import Callable, Iterator, Mapping, Sequence, Set, ValuesView
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set, ValuesView
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
-from functools import partial
+from functools import cache, partial
 from itertools import compress
 from types import NoneType, SimpleNamespace, UnionType
 from typing import Any, NotRequired, Required, Union, get_args, get_origin
 from uuid import UUID
 
 from pydantic import BaseModel, TypeAdapter
+from pydantic_core import PydanticUndefined
 from typing_extensions import is_typeddict
 
 from skills_di.injection.callables import hints
@@ -27,6 +28,9 @@ _CONTAINERS = frozenset({dict, list, tuple, set})
 _QUICK_DEPTH, _QUICK_WIDTH = 8, 100_000
 _LISTS = (list, tuple, set, frozenset, deque, UserList, Set, ValuesView)
 _FLAT = (str, bytes, bytearray, memoryview, range, UserString)
+_SEEN_WHOLE = (*_LEAVES, BaseModel, SimpleNamespace, Mapping, Sequence)
+_DEEPEST_COMPUTED = 255
+"""As deep as pydantic writes. Code may make a new value at each level, so that none is ever met twice."""
 
 
 def as_declared(value: Any, returns: Any) -> Any:
@@ -57,7 +61,7 @@ def _through_its_type(value: Any, returns: Any, found: set[type]) -> Any:
     if not found:
         return value
     # A mapped dataclass or model can be its own result type.
-    declared = {part for part in hints.parts_of(returns) if _is_record(part)}
+    declared = _records_in(returns)
     if declared and found - declared:
         value = TypeAdapter(returns).validate_python(_read(value, returns), from_attributes=True, by_name=True)
         found = _classes_in(value, _is_mapped)
@@ -67,6 +71,28 @@ def _through_its_type(value: Any, returns: Any, found: set[type]) -> Any:
             "result with a pydantic model, a dataclass or a TypedDict of the fields that the model may see"
         )
     return value
+
+
+def _records_in(returns: Any) -> set[type]:
+    """Those that the type names, in its computed fields too."""
+    records: set[type] = set()
+    waiting = [returns]
+    for hint in waiting:
+        new = {part for part in hints.parts_of(hint) if _is_record(part)} - records
+        records |= new
+        waiting += [computed for cls in new for computed in _computed_fields(cls).values()]
+    return records
+
+
+def _computed_fields(cls: type) -> dict[str, Any]:
+    """The name and hint of each that may give more than a scalar. pydantic runs them when it writes the model."""
+    found = {}
+    for name, field in getattr(getattr(cls, "__pydantic_decorators__", None), "computed_fields", {}).items():
+        if (hint := field.info.return_type) is PydanticUndefined:
+            hint = hints.evaluate(getattr(field.func, "__annotations__", {}).get("return", Any), field.func)[0]
+        if not (isinstance(hint, type) and hint in _SCALARS):
+            found[name] = hint
+    return found
 
 
 def early_reader(returns: Any) -> Callable[[Any], Any] | None:
@@ -87,6 +113,10 @@ def _is_record(hint: Any) -> bool:
     )
 
 
+def _is_plain_record(cls: type) -> bool:
+    return _is_record(cls) and not _is_mapped(cls) and not _computed_fields(cls)
+
+
 def _is_mapped(cls: Any) -> bool:
     return hasattr(cls, "_sa_class_manager")
 
@@ -105,7 +135,7 @@ def _is_plain(value: Any) -> bool:
     for _ in range(_QUICK_DEPTH):
         others = set(map(type, level)) - _SCALARS - _CONTAINERS
         leaves = {cls for cls in others if issubclass(cls, _LEAVES)}
-        if len(level) > _QUICK_WIDTH or any(_is_mapped(cls) or not _is_record(cls) for cls in others - leaves):
+        if len(level) > _QUICK_WIDTH or not all(map(_is_plain_record, others - leaves)):
             break
         if leaves:  # These refer to their classes, and those to whole modules.
             level = list(compress(level, map((_CONTAINERS | (others - leaves)).__contains__, map(type, level))))
@@ -116,16 +146,52 @@ def _is_plain(value: Any) -> bool:
 
 def _classes_in(value: Any, is_wanted: Callable[[type], bool]) -> set[type]:
     found: set[type] = set()
-    waiting, seen = [value], {}
-    while waiting:
-        item = waiting.pop()
-        cls = type(item)
-        if cls is not dict and cls is not list and is_wanted(cls):
-            found.add(cls)
-        elif not _SCALARS.issuperset(map(type, held := _contents(item))) and id(item) not in seen:
-            seen[id(item)] = item
-            waiting += [part for part in held if type(part) not in _SCALARS]
+    seen: dict[tuple[int, bool], Any] = {}
+    computed_fields: Callable[[type], dict[str, Any]] = cache(_computed_fields)
+
+    def search(waiting: list[Any], depth: int, *, is_written: bool) -> None:
+        """What a model leaves out may be anything, a client that has `keys` too. So none of its code is run."""
+        if depth > _DEEPEST_COMPUTED:
+            raise ValueError("the value contains itself")
+        while waiting:
+            item = waiting.pop()
+            cls = type(item)
+            is_builtin = cls is dict or cls is list
+            if not is_builtin and is_wanted(cls):
+                found.add(cls)
+            elif (key := (id(item), is_written)) not in seen:
+                held = [part for part in _contents(item) if type(part) not in _SCALARS]
+                if held:
+                    seen[key] = item
+                if is_written and not is_builtin:
+                    if left_out := held and _left_out(item):
+                        search([getattr(item, name) for name in left_out], depth, is_written=False)
+                        held = [{name: part for name, part in vars(item).items() if name not in left_out}]
+                        held.append(item.model_extra)
+                    if computed := _computed_by(item, computed_fields(cls)):
+                        seen[key] = item
+                        search(computed, depth + 1, is_written=True)
+                waiting += held
+
+    search([value], 0, is_written=True)
     return found
+
+
+def _left_out(value: Any) -> list[str]:
+    """A model's attributes that pydantic does not write: excluded fields, and the values of cached properties."""
+    if not isinstance(value, BaseModel):
+        return []
+    fields = type(value).model_fields
+    return [name for name in vars(value) if name not in fields or fields[name].exclude]
+
+
+def _computed_by(value: Any, fields: Iterable[str]) -> list[Any]:
+    """What is written out for it, but comes from its code and need not be among what it holds."""
+    if isinstance(value, _SEEN_WHOLE) or dataclasses.is_dataclass(value) or hasattr(value, "__array__"):
+        return [getattr(value, name) for name in fields]
+    if hasattr(value, "keys") and hasattr(value, "__getitem__"):
+        return [value[key] for key in value.keys()]  # noqa: SIM118
+    return [value.model_dump(by_alias=True)] if hasattr(value, "model_dump") else []
 
 
 def _contents(value: Any) -> Any:

@@ -14,9 +14,9 @@ from uuid import uuid4
 import numpy as np
 import pandas as pd
 import pytest
-from pydantic import BaseModel, ConfigDict, Field, RootModel, field_serializer
+from pydantic import BaseModel, ConfigDict, Field, RootModel, computed_field, field_serializer
 from pydantic.dataclasses import dataclass as pydantic_dataclass
-from sqlalchemy import create_engine, select, text
+from sqlalchemy import String, create_engine, select, text
 from sqlalchemy.orm import DeclarativeBase, Mapped, MappedAsDataclass, Session, mapped_column
 
 from skills_di import IgnoreDepends, Implicit, Toolbox
@@ -300,3 +300,67 @@ async def test_an_orm_object_is_found_inside_an_iterator_and_other_items_are_sen
 async def test_an_orm_object_is_found_inside_a_record(holding):
     result = await result_of([holding(1), holding(Member("ann", "hunter2"))])
     assert "only through a declared result type" in str(result.exception.__cause__)
+
+
+def behind_a_computed_field(item):
+    class Holder(BaseModel):
+        @computed_field
+        @property
+        def item(self) -> Any:
+            return item
+
+    return Holder()
+
+
+def behind_keys(item):
+    return type("Holder", (), {"keys": lambda self: ["item"], "__getitem__": lambda self, key: item})()
+
+
+def behind_model_dump(item):
+    return type("Holder", (), {"model_dump": lambda self, by_alias: {"item": item}})()
+
+
+@pytest.mark.parametrize("hold", [behind_a_computed_field, behind_keys, behind_model_dump])
+async def test_an_orm_object_is_refused_in_what_a_value_computes(hold):
+    held = hold([Member(name="ann", password="hash")])
+    for returns in (Any, list[type(held)]):
+        result = await result_of([held], returns)
+        assert "hash" not in result.content and "`Member` is an ORM class" in str(result.exception.__cause__)
+    assert (await result_of(hold([AsModel(name="ann")]))).content == '{"item":[{"name":"ann"}]}'
+
+
+class Listed(MappedAsDataclass, Base):
+    __tablename__ = "listed"
+    name: str = mapped_column(String, primary_key=True)  # pydantic has no schema for `Mapped[str]`.
+    __allow_unmapped__ = True
+
+
+async def test_a_computed_field_may_declare_a_mapped_dataclass():
+    class Holder(BaseModel):
+        @computed_field
+        @property
+        def item(self) -> Listed:
+            return Listed(name="ann")
+
+    assert (await result_of(Holder(), Holder)).content == '{"item":{"name":"ann"}}'
+
+
+async def test_a_value_that_computes_new_ones_without_end_is_refused():
+    class Endless:
+        def model_dump(self, by_alias):
+            return [Endless()]
+
+    assert "contains itself" in str((await result_of(Endless())).exception.__cause__)
+
+
+async def test_no_code_is_run_of_what_a_model_leaves_out():
+    class Client:
+        keys = __getitem__ = None
+
+    class Holder(BaseModel):
+        client: Any = Field(exclude=True)
+        item: Any
+
+    assert (await result_of(Holder(client=[Client()], item=1))).content == '{"item":1}'
+    held = behind_keys(Member(name="ann", password="hash"))
+    assert (await result_of(Holder(client=held, item=held))).is_error
