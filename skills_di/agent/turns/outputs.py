@@ -22,7 +22,8 @@ class Output:
             adapters = [TypeAdapter(hint)]
             self.schema = adapters[0].json_schema(schema_generator=UntitledSchema)
             # Model APIs want an object at the root, so any other type travels as {"value": ...}.
-            if "properties" not in self.schema:
+            self.is_wrapped = "properties" not in self.schema
+            if self.is_wrapped:
                 define: Any = TypedDict
                 adapters.insert(0, TypeAdapter(define("Answer", {"value": hint})))
                 self.schema = adapters[0].json_schema(schema_generator=UntitledSchema)

@@ -248,7 +248,12 @@ def _payload(address: Address, **fields: Any) -> Payload:
 def _format_of(hint: Any) -> OutputFormat | None:
     if (output := output_for(hint)) is None:
         return None
-    return OutputFormat(schema=output.schema, instructions=output.instructions, schema_text=json.dumps(output.schema))
+    return OutputFormat(
+        schema=output.schema,
+        instructions=output.instructions,
+        schema_text=json.dumps(output.schema),
+        is_wrapped=output.is_wrapped,
+    )
 
 
 def _text(value: object, what: str) -> str:

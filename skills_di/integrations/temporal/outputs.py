@@ -17,10 +17,12 @@ class SchemaOutput(Output):
         schema = SchemaCheck("output", wanted.schema)
 
         def check(value: Any) -> Any:
-            if (problem := schema.problem(value)) is not None:
-                raise ValueError(problem)
-            return value
+            if (problem := schema.problem(value)) is None:
+                return value
+            if wanted.is_wrapped and schema.problem({"value": value}) is None:
+                return value
+            raise ValueError(problem)
 
         self.schema = wanted.schema if wanted.schema_text is None else json.loads(wanted.schema_text)
-        self.instructions = wanted.instructions
+        self.instructions, self.is_wrapped = wanted.instructions, wanted.is_wrapped
         self._adapters = [TypeAdapter(Annotated[Any, AfterValidator(check)])]

@@ -61,6 +61,8 @@ class OutputFormat:
     instructions: str
     schema_text: str | None = None
     """The same as JSON text. Temporal sorts the keys of `schema`, and a model writes fields in the schema's order."""
+    is_wrapped: bool = False
+    """True if `schema` holds the wanted type under `value`, so that the bare value is an answer too."""
 
 
 @dataclass(frozen=True, kw_only=True)

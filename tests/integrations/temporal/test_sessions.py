@@ -306,6 +306,16 @@ async def test_the_model_is_asked_again_until_the_answer_fits_the_type(serve):
         await session.answer("One more?", output=Visit)
 
 
+async def test_a_bare_value_is_an_answer_only_for_a_type_that_was_wrapped(serve):
+    class Count(BaseModel, extra="forbid"):
+        value: int
+
+    model = ScriptedModel('"five"', "5", "6", '{"value": 7}')
+    remote, _ = await serve(model=model)
+    assert await remote.session("s").answer("How many?", output=int) == 5
+    assert await remote.session("s").answer("And now?", output=Count) == Count(value=7)
+
+
 async def test_one_long_turn_stays_within_the_history_limit(serve, client):
     """The test server ends a history at 400 events, and this turn makes over 600."""
     remote, _ = await serve(tools=[ping], max_steps=50)
