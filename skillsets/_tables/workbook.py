@@ -57,8 +57,8 @@ def _choose_sheet(book: CalamineWorkbook, file: TableFile) -> tuple[CalamineShee
         allowed = shown if isinstance(file, SessionFile) else book.sheet_names
         if file.sheet not in allowed:
             raise Unreadable(f"it has no sheet {file.sheet!r}. Set TableFile(sheet=...) to one of {allowed}")
-        return book.get_sheet_by_name(file.sheet), []
-    visible = [book.get_sheet_by_name(name) for name in shown]
+        return book.get_sheet_by_name(file.sheet, load_merged_cells=True), []
+    visible = [book.get_sheet_by_name(name, load_merged_cells=True) for name in shown]
     used = [sheet for sheet in visible if sheet.height]
     tables = [sheet for sheet in used if sheet.height > 1 and sheet.width > 1] or used
     if not tables:
