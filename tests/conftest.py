@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -16,3 +17,9 @@ def no_hosted_model(monkeypatch):
         monkeypatch.delenv(name, raising=False)
     for name in ("API_KEY", "AUTH_TOKEN", "BASE_URL", "CUSTOM_HEADERS"):
         monkeypatch.delenv(f"ANTHROPIC_{name}", raising=False)
+
+
+def pytest_collection_finish():
+    """Spare each `gc.collect()` in a test the walk through every imported library and collected test."""
+    gc.collect()
+    gc.freeze()

@@ -5,11 +5,15 @@ import pytest
 
 from skills_di._collector import collector_paused
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(autouse=True)
 def restored():
-    yield
     gc.unfreeze()
+    yield
+    gc.collect()
+    gc.freeze()
     gc.enable()
 
 
@@ -33,7 +37,6 @@ def test_garbage_is_still_freed():
     class Knot:
         pass
 
-    gc.unfreeze()
     with collector_paused():
         knot = Knot()
         knot.itself, reference = knot, weakref.ref(knot)
