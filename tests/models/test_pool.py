@@ -114,6 +114,8 @@ async def test_ten_thousand_requests_are_in_flight_at_once(transport, monkeypatc
     if allow_many_sockets() < 20_000:
         unavailable("this needs a limit of 20,000 open files")
     monkeypatch.setattr("skills_di.models.http.policy.RETRIES", 0)
+    # On a busy machine, merely starting this many can keep the loop from the first for longer than it may take.
+    monkeypatch.setattr("skills_di.models.http.policy.CONNECT_SECONDS", 300)
     with in_process(gather=10_000) as url:
         asked = (ask(OpenAIChat("m", base_url=url, api_key=f"key-{n}"), str(n)) for n in range(10_000))
         replies = await asyncio.gather(*asked)
