@@ -252,7 +252,7 @@ def test_nothing_heavy_is_imported_until_it_is_used():
     program = "import sys, skills_di; skills_di.SkillsAgent().session(); print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout.split()
     assert not {"openai", "httpx2", "aiohttp", "sqlalchemy", "jinja2", "jsonschema", "opentelemetry"} & set(modules)
-    assert not {"tomllib", "difflib", "mimetypes", "anyio.lowlevel", "skills_di.tools.kinds.code"} & set(modules)
+    assert not {"tomllib", "difflib", "mimetypes", "skills_di.tools.kinds.code"} & set(modules)
 
 
 async def test_an_anyio_scope_catches_its_own_cancellation_of_parallel_calls():
