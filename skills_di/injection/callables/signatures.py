@@ -197,8 +197,18 @@ def signature_of(call: Callable[..., Any]) -> Signature:
     if not isinstance(call, FunctionType | type):
         return _read(call)
     if (signature := _signatures.get(call)) is None:
-        signature = _signatures[call] = _read(call)
+        signature = _read(call)
+        if not _is_our_closure(call):
+            _signatures[call] = signature
     return signature
+
+
+def _is_our_closure(call: Any) -> bool:
+    """One is made for each agent or setting, and its markers lead back to it. In the cache it would never be freed."""
+    if not isinstance(call, FunctionType):
+        return False
+    # Not `__qualname__` or `__module__`, which are set to those of what it stands for.
+    return "<locals>" in call.__code__.co_qualname and str(call.__globals__.get("__name__")).startswith("skills_di.")
 
 
 def kind_of(call: Any) -> Kind:
