@@ -1,5 +1,6 @@
 """An agent that is made for one tenant, used and dropped leaves nothing behind. Every model is scripted."""
 
+import asyncio
 import gc
 import weakref
 
@@ -41,6 +42,9 @@ async def test_it_is_freed(from_loaders):
         assert await agent.session(scopes=[tenant.bind(1)]).answer("Hello") == "Done."
     references = [weakref.ref(part) for part in (agent, agent.model, runtime_of(agent))]
     del agent
-    for _ in range(5):  # Each pass frees the keys of a weak cache, and leaves its values to the next.
+    for _ in range(200):  # The worker thread that ran the tool may still be letting go of its call.
         gc.collect()
+        if not any(reference() for reference in references):
+            break
+        await asyncio.sleep(0.01)
     assert [reference() for reference in references] == [None, None, None]
